@@ -1,0 +1,75 @@
+"""What every algorithm declares, and the trainer that it supplies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import ConfigDict
+
+from recengine.data.dataset import Dataset
+from recengine.errors import unknown_name
+from recengine.options import Options
+from recengine.parallel.pool import Pool
+from recengine.scoring.base import Scorer
+from recengine.search.ranges import Range
+
+Need = Literal["ratings", "order", "item properties", "user properties"]
+
+
+@dataclass(frozen=True)
+class Searched:
+    """Marks a parameter that tuning searches by default, and over which range."""
+
+    range: Range
+
+
+class Params(Options):
+    """An algorithm's hyper-parameters, snake_case everywhere."""
+
+    model_config = ConfigDict(alias_generator=None)
+
+    @classmethod
+    def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
+        """Override this where a range depends on the data, or on a parameter that is `fixed`."""
+        return {
+            name: mark.range
+            for name, field in cls.model_fields.items()
+            for mark in field.metadata
+            if isinstance(mark, Searched)
+        }
+
+
+class Trainer(ABC):
+    """One model being trained. Progress, deadlines and cancelling happen between its steps."""
+
+    epochs: int
+
+    @abstractmethod
+    def step(self) -> None:
+        """Train for one epoch."""
+
+    @abstractmethod
+    def export(self) -> Scorer:
+        """The model so far. It may share memory with the trainer, until the next step."""
+
+
+P = TypeVar("P", bound=Params)
+
+
+@dataclass(frozen=True)
+class Algorithm(Generic[P]):
+    name: str
+    summary: str
+    params: type[P]
+    trainer: Callable[[Dataset, P, Pool, int], Trainer]
+    """Called with the data, the parameters, the pool to work on and a seed."""
+    memory: Callable[[Dataset, P], int]
+    """About how many bytes training needs, beyond the data."""
+    needs: tuple[Need, ...] = ()
+
+    def parse(self, values: Mapping[str, Any], prefix: str = "params") -> P:
+        for name in values:
+            if name not in self.params.model_fields:
+                raise unknown_name(f"{self.name} parameter", name, self.params.model_fields)
+        return self.params.parse(values, prefix)

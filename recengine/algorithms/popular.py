@@ -1,0 +1,71 @@
+"""Popularity: the same list for everyone, ordered by how many users like each item."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from recengine.algorithms.base import Algorithm, Params, Searched, Trainer
+from recengine.arrays import Array
+from recengine.data.dataset import Dataset
+from recengine.data.histories import MICROSECONDS_A_DAY, NO_TIME, Histories
+from recengine.errors import InvalidInputError
+from recengine.parallel.pool import Pool
+from recengine.scoring.popularity import PopularityScorer
+from recengine.search.ranges import Interval, Range
+
+
+class PopularParams(Params):
+    half_life_days: Annotated[
+        float | None, Field(gt=0), Searched(Interval(low=1, high=3650, log=True))
+    ] = None
+    """A like counts half after this long. Needs timestamps; without it, likes never fade."""
+
+    @classmethod
+    def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
+        can_fade = data is None or _has_times(data.histories)
+        return super().search_ranges(fixed, data) if can_fade else {}
+
+
+def _has_times(histories: Histories) -> bool:
+    return bool((histories.times != NO_TIME).any())
+
+
+def popularity(histories: Histories, half_life_days: float | None = None) -> Array:
+    """The share of users who like each item."""
+    liked = histories.liked
+    if half_life_days is None:
+        counts = np.bincount(liked.columns, minlength=liked.width)
+    else:
+        keys, from_end = np.unique(histories.keys[::-1], return_index=True)
+        latest = histories.times[::-1][from_end[np.searchsorted(keys, liked.keys)]]
+        ages = (latest.max(initial=0) - latest) / MICROSECONDS_A_DAY
+        # The floor keeps long-faded items in the order of their counts.
+        weights = np.maximum(0.5 ** (ages / half_life_days), 1e-20)
+        counts = np.bincount(liked.columns, weights, minlength=liked.width)
+    return (counts / max(len(liked), 1)).astype(np.float32)
+
+
+class PopularTrainer(Trainer):
+    epochs = 0
+
+    def __init__(self, data: Dataset, params: PopularParams, pool: Pool, seed: int) -> None:
+        if params.half_life_days and not _has_times(data.histories):
+            raise InvalidInputError("half_life_days needs timestamps, and no event has one.")
+        self._shares = popularity(data.histories, params.half_life_days)
+
+    def step(self) -> None:
+        """Counting is all there is to do."""
+
+    def export(self) -> PopularityScorer:
+        return PopularityScorer(self._shares)
+
+
+POPULAR = Algorithm(
+    name="popular",
+    summary="The most liked items, optionally favouring recent likes. Not personal.",
+    params=PopularParams,
+    trainer=PopularTrainer,
+    memory=lambda data, params: 40 * data.event_count if params.half_life_days else 0,
+)

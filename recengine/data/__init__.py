@@ -1,0 +1,1 @@
+"""Datasets, and reading them from files and tables."""

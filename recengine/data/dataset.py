@@ -1,0 +1,104 @@
+"""The immutable input of training, evaluation and tuning."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from recengine.bundles import read_bundle, write_bundle
+from recengine.data.events import Events, read_events
+from recengine.data.feedback import Feedback, Kind
+from recengine.data.histories import Histories
+from recengine.data.sources import FrameSource, ReadOptions, open_source
+from recengine.data.vocabulary import Vocabulary
+from recengine.errors import InvalidInputError
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Who did what with which item. `histories` has a row for each of `users`.
+
+    >>> data = Dataset.from_frame({"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"]})
+    >>> len(data.users), len(data.items), data.event_count
+    (2, 2, 3)
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    histories: Histories
+
+    @classmethod
+    def from_matrix(cls, matrix: Any) -> Self:
+        """From users x items counts, sparse or dense. The ids are the indices, as text."""
+        rows = sp.csr_matrix(matrix, dtype=np.float32, copy=True)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        if not 0 <= rows.data.min(initial=0) <= rows.data.max(initial=0) < np.inf:
+            raise InvalidInputError(
+                "The matrix must hold finite counts that are not negative. "
+                "For ratings, use Dataset.from_frame with a 'rating' column."
+            )
+        user_count, item_count = rows.shape
+        histories = Histories.from_sorted(
+            rows.indptr, item_count, Feedback(), items=rows.indices, values=rows.data
+        )
+        return cls(Vocabulary.numbered(user_count), Vocabulary.numbered(item_count), histories)
+
+    @classmethod
+    def from_frame(cls, frame: Any, **options: Any) -> Self:
+        """From a pandas, Polars or Arrow table, or a dict of columns, with one event a row.
+
+        The options are those of `ReadOptions`, such as `user_column="buyer"`.
+        """
+        return cls.from_events(read_events(FrameSource(frame, ReadOptions.parse(options))))
+
+    @classmethod
+    def read(cls, path: str | PathLike[str], **options: Any) -> Self:
+        """From a CSV (also gzipped) or Parquet file, with the options of `from_frame`."""
+        return cls.from_events(read_events(open_source(Path(path), ReadOptions.parse(options))))
+
+    @classmethod
+    def from_events(cls, events: Events, feedback: Feedback | None = None) -> Self:
+        columns = events.columns
+        ratings = columns["values"][columns["kinds"] == Kind.RATING]
+        feedback = (feedback or Feedback()).for_ratings(ratings)
+        shape = len(events.user_ids), len(events.item_ids)
+        histories = Histories.from_events(events.users, shape, feedback, **columns)
+        return cls(events.user_ids, events.item_ids, histories)
+
+    @property
+    def event_count(self) -> int:
+        return len(self.histories.items)
+
+    def with_feedback(self, **changes: Any) -> Self:
+        """The same events read another way, such as `rating_threshold=1` to like every rating."""
+        feedback = Feedback.parse(self.histories.feedback.model_dump(by_alias=False) | changes)
+        return replace(self, histories=replace(self.histories, feedback=feedback))
+
+    def where(self, keep: np.ndarray) -> Self:
+        """The same users and items, with only the marked events."""
+        return replace(self, histories=self.histories.where(keep))
+
+    def require_liking(self) -> None:
+        if not self.event_count:
+            raise InvalidInputError("There are no interactions to learn from. Import some first.")
+        if not len(self.histories.liked.columns):
+            raise InvalidInputError(
+                f"None of the {self.event_count:,} interactions carries a positive signal: each is a "
+                f"rating below the threshold of {self.histories.feedback.threshold:g}, or has a "
+                "value or weight of zero. Add other events, or change ratingThreshold."
+            )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        content = {"users": self.users.ids, "items": self.items.ids}
+        write_bundle(Path(path), "dataset", content | {"histories": self.histories.to_content()})
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Map a saved dataset into memory, without copying it."""
+        content = read_bundle(Path(path), "dataset")
+        histories = Histories.from_content(content["histories"])
+        return cls(Vocabulary(content["users"]), Vocabulary(content["items"]), histories)

@@ -1,0 +1,62 @@
+"""One exam for a model: what it may train on, what it is shown, and what it should find."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from recengine.arrays import Array, offsets_of
+from recengine.data.dataset import Dataset
+from recengine.data.histories import Histories
+from recengine.data.pairs import Pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """`shown`, `hidden` and `users` have a row for each list that the model must make."""
+
+    train: Dataset
+    shown: Histories
+    hidden: Pairs
+    users: Array
+
+    @classmethod
+    def of(
+        cls, train: Dataset, held_out: Histories, most_lists: int | None, rng: np.random.Generator
+    ) -> Self:
+        """A list for each user who likes something in `held_out` that they had not seen in `train`."""
+        liked = held_out.liked
+        hidden = liked.where(~np.isin(liked.keys, train.histories.pairs.keys))
+        users = sample(np.flatnonzero(hidden.lengths), most_lists, rng)
+        hidden = hidden.where(np.isin(hidden.rows, users))
+        offsets = offsets_of(hidden.lengths[users])
+        hidden = Pairs(offsets, hidden.columns, hidden.strengths, hidden.width)
+        return cls(train, train.histories.take(users), hidden, users)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether a personal model could do better or worse on it than another."""
+        has_history = self.shown.liked.lengths > 0
+        return bool(has_history.any() and len(self.train.histories.liked.columns))
+
+    def describe(self) -> dict[str, int]:
+        hidden_items = np.unique(self.hidden.columns)
+        trained_items = np.bincount(self.train.histories.items, minlength=self.hidden.width) > 0
+        return {
+            "trainingEvents": self.train.event_count,
+            "users": len(np.unique(self.users)),
+            "lists": len(self),
+            "hiddenItems": len(self.hidden.columns),
+            "coldUsers": len(np.unique(self.users[np.diff(self.shown.offsets) == 0])),
+            "coldItems": int((~trained_items[hidden_items]).sum()),
+        }
+
+
+def sample(values: Array, most: int | None, rng: np.random.Generator) -> Array:
+    """At most this many of the sorted values, still sorted."""
+    if most is None or len(values) <= most:
+        return values
+    return np.sort(rng.choice(values, most, replace=False))

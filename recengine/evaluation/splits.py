@@ -1,0 +1,156 @@
+"""Ways to hold data out. Each is applied twice: for the test fold, and in the rest for validation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from recengine.arrays import Array
+from recengine.data.dataset import Dataset
+from recengine.data.histories import NO_TIME
+from recengine.data.pairs import Pairs
+from recengine.errors import InvalidInputError
+from recengine.evaluation.folds import Fold, sample
+from recengine.options import Options
+
+Method: TypeAlias = Literal["users", "time", "leave-last-out", "random"]
+
+_DEFAULT_SHARE = 0.1
+_DEFAULT_REPEATS = 10
+# A default split is passed over for the next one if it leaves fewer users with a history than this.
+_ENOUGH_USERS = 30
+
+
+class Split(Options):
+    method: Method | None = None
+    """By default `time` if most events have timestamps, otherwise `users`; or, where that leaves
+    too little to measure, the next of those and `random`."""
+    share: Annotated[float, Field(gt=0, le=0.5)] | None = None
+    """How much is held out (0.1): of users, of the latest events, or of liked pairs."""
+    repeats: Annotated[int, Field(ge=1, le=100)] | None = None
+    """For `users`: how many of a user's items are hidden, one at a time (10)."""
+    max_lists: Annotated[int, Field(ge=100)] = 20_000
+    """Where a fold would need more lists than this, a fixed sample of its users is scored."""
+
+    @model_validator(mode="after")
+    def _check_options_apply(self) -> Self:
+        if self.repeats and self.method != "users":
+            raise ValueError("repeats applies only to the method 'users'")
+        if self.share and self.method == "leave-last-out":
+            raise ValueError("share does not apply to the method 'leave-last-out'")
+        return self
+
+
+@dataclass(frozen=True)
+class Folds:
+    method: Method
+    validation: Fold
+    test: Fold
+
+    def describe(self) -> dict[str, Any]:
+        folds = {"validation": self.validation.describe(), "test": self.test.describe()}
+        return {"method": self.method, **folds}
+
+
+def make_folds(data: Dataset, split: Split, seed: int) -> Folds:
+    usable: list[Folds] = []
+    for method in [split.method] if split.method else _default_methods(data):
+        rng = np.random.default_rng(seed)
+        test = _SPLITTERS[method](data, split, rng)
+        validation = _SPLITTERS[method](test.train, split, rng)
+        if test.is_informative and validation.is_informative:
+            usable.append(Folds(method, validation, test))
+            if _users_with_history(validation) >= _ENOUGH_USERS:
+                return usable[-1]
+    if usable:
+        return max(usable, key=lambda folds: _users_with_history(folds.validation))
+    raise InvalidInputError(
+        f"These {data.event_count:,} interactions leave nothing to measure a model on: tuning needs "
+        "users who like several items, so that some can be held out. Add interactions, choose "
+        "another split method, or train a model without tuning."
+    )
+
+
+def _default_methods(data: Dataset) -> list[Method]:
+    mostly_timed = 2 * np.count_nonzero(data.histories.times != NO_TIME) > data.event_count
+    return ["time", "users", "random"] if mostly_timed else ["users", "random"]
+
+
+def _users_with_history(fold: Fold) -> int:
+    return len(np.unique(fold.users[fold.shown.liked.lengths > 0]))
+
+
+def _held_out_count(available: int, split: Split) -> int:
+    return min(available, max(1, round(available * (split.share or _DEFAULT_SHARE))))
+
+
+def _by_users(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
+    """Thesis 4.2: the model never trains on these users, and finds each hidden item from the rest."""
+    repeats = split.repeats or _DEFAULT_REPEATS
+    eligible = np.flatnonzero(data.histories.liked.lengths >= 2)
+    count = min(_held_out_count(len(eligible), split), split.max_lists // repeats)
+    users = sample(eligible, count, rng)
+    held_out = data.histories.take(users)
+
+    liked = held_out.liked
+    shuffled = np.lexsort((rng.random(len(liked.columns)), liked.rows))
+    chosen = shuffled[np.arange(len(shuffled)) - liked.offsets[liked.rows] < repeats]
+    rows, items = liked.rows[chosen], liked.columns[chosen]
+    shown = held_out.take(rows)
+    shown = shown.where(shown.items != items[shown.rows])
+    hidden = Pairs(np.arange(len(items) + 1), items, liked.strengths[chosen], liked.width)
+    return Fold(data.where(~np.isin(data.histories.rows, users)), shown, hidden, users[rows])
+
+
+def _by_time(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
+    times = _times(data, "time")
+    place = len(times) - _held_out_count(len(times), split)
+    is_late = times >= np.partition(times, place)[place] if len(times) else np.zeros(0, bool)
+    return _hiding(data, is_late & (times != NO_TIME), split, rng)
+
+
+def _leaving_last_out(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
+    """Each user's last newly met item that they like, and all that they did from then on."""
+    histories, times = data.histories, _times(data, "leave-last-out")
+    rows, keys = histories.rows, histories.keys
+    # Events with equal times are stored in item order, which must not decide what is last.
+    order = np.lexsort((rng.random(len(times)), times, rows))
+    distinct, first_places = np.unique(keys[order], return_index=True)
+    liked = histories.liked
+    liked_places = first_places[np.searchsorted(distinct, liked.keys)]
+    last_places = np.zeros(len(histories), np.int64)
+    np.maximum.at(last_places, liked.rows, liked_places)
+    is_late = np.empty(len(times), bool)
+    is_late[order] = (np.arange(len(times)) >= last_places[rows]) & (liked.lengths >= 2)[rows]
+    return _hiding(data, is_late, split, rng)
+
+
+def _at_random(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
+    """Whole pairs are hidden, or a repeated event would give the answer away."""
+    liked = data.histories.liked
+    keys = liked.keys[(liked.lengths >= 2)[liked.rows]]
+    hidden = sample(keys, _held_out_count(len(keys), split), rng)
+    return _hiding(data, np.isin(data.histories.keys, hidden), split, rng)
+
+
+def _times(data: Dataset, method: Method) -> Array:
+    if data.event_count and (data.histories.times == NO_TIME).all():
+        raise InvalidInputError(
+            f"The split method {method!r} needs timestamps, and no event has one. "
+            "Choose 'users' or 'random'."
+        )
+    return data.histories.times
+
+
+def _hiding(data: Dataset, events: Array, split: Split, rng: np.random.Generator) -> Fold:
+    return Fold.of(data.where(~events), data.histories.where(events), split.max_lists, rng)
+
+
+_SPLITTERS: dict[Method, Callable[[Dataset, Split, np.random.Generator], Fold]] = {
+    "users": _by_users,
+    "time": _by_time,
+    "leave-last-out": _leaving_last_out,
+    "random": _at_random,
+}

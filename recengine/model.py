@@ -1,0 +1,162 @@
+"""A trained model: a scorer, the ids that it speaks of, and how it was made."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from recengine.arrays import Array
+from recengine.bundles import read_bundle, write_bundle
+from recengine.data.feedback import Feedback
+from recengine.data.histories import Histories
+from recengine.data.vocabulary import Vocabulary
+from recengine.errors import InvalidInputError
+from recengine.parallel.pool import Pool, single_threaded_blas
+from recengine.scoring.base import Scorer
+from recengine.scoring.factors import FactorScorer
+from recengine.scoring.ranking import Ranking, rank
+from recengine.scoring.registry import SCORERS
+
+_SCORES_A_BLOCK = 1 << 21
+_BLOCK_ROWS = (48, 512)  # fewer rows waste the matrix product; more leave threads idle
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    algorithm: str
+    params: dict[str, Any]
+    scorer: Scorer
+    items: Vocabulary
+    popularity: Array
+    """Fills the lists that the scorer leaves short."""
+    users: Vocabulary
+    histories: Histories
+    """Of `users`, as training saw them."""
+
+    def __repr__(self) -> str:
+        return f"Model({self.algorithm!r}, {self.params})"
+
+    def recommend(
+        self, users: Sequence[str], count: int = 10, exclude_seen: bool = True
+    ) -> list[list[str]]:
+        """A list of item ids for each user. Unknown users get the most popular items."""
+        rows = self.users.find(_ids(users, "users"))
+        known = self.histories.take(rows[rows >= 0])
+        offsets = known.offsets[np.r_[0, np.cumsum(rows >= 0)]]
+        return self._ids_of(self.rank(replace(known, offsets=offsets), count, exclude_seen))
+
+    def recommend_from(self, liked: Sequence[str], count: int = 10) -> list[str]:
+        """For someone who likes these items, whether or not training saw them."""
+        items = np.sort(self.items.find(_ids(liked, "liked")))
+        items = items[items >= 0]
+        offsets = np.array([0, len(items)])
+        history = Histories.from_sorted(offsets, len(self.items), Feedback(), items=items)
+        return self._ids_of(self.rank(history, count))[0]
+
+    def similar(self, item: str, count: int = 10) -> list[str]:
+        position = self.items.find([str(item)])
+        if position[0] < 0:
+            raise InvalidInputError(f"The model knows no item {item!r}.")
+        others = np.arange(len(self.items)) != position
+        scores = self.scorer.score_similar(position)
+        return self._ids_of(rank(scores, self.popularity, _checked(count), allowed=others))[0]
+
+    def rank(
+        self, histories: Histories, count: int, exclude_seen: bool = True, pool: Pool | None = None
+    ) -> Ranking:
+        """A list for each history, whose items are numbered as in `items`."""
+        size = int(np.clip(_SCORES_A_BLOCK // max(len(self.items), 1), *_BLOCK_ROWS))
+
+        def rank_block(start: int) -> Ranking:
+            block = histories.slice(start, start + size)
+            excluded = block.pairs if exclude_seen else None
+            return rank(self.scorer.score_items(block), self.popularity, _checked(count), excluded)
+
+        with single_threaded_blas():
+            blocks = (pool or Pool()).map(rank_block, range(0, max(len(histories), 1), size))
+        return Ranking(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
+
+    @property
+    def item_factors(self) -> Array:
+        return self._factor_scorer.item_factors
+
+    @property
+    def item_biases(self) -> Array:
+        return self._factor_scorer.item_biases
+
+    @property
+    def user_factors(self) -> Array:
+        return self._user_vectors[:, : self._factor_scorer.factors]
+
+    @property
+    def user_biases(self) -> Array:
+        biases: Array = self._user_vectors[:, self._factor_scorer.factors :][:, :1].sum(axis=1)
+        return biases
+
+    @property
+    def _factor_scorer(self) -> FactorScorer:
+        if not isinstance(self.scorer, FactorScorer):
+            raise AttributeError(f"A {self.algorithm!r} model has no factors.")
+        return self.scorer
+
+    @property
+    def _user_vectors(self) -> Array:
+        if (vectors := self._factor_scorer.user_vectors) is None:
+            raise AttributeError("This model was stored without its users.")
+        return vectors
+
+    def _ids_of(self, ranking: Ranking) -> list[list[str]]:
+        found = ranking.items >= 0
+        ids = iter(self.items.at(ranking.items[found]))
+        return [[next(ids) for _ in range(length)] for length in found.sum(axis=1)]
+
+    def without_users(self) -> Self:
+        """For a service, which has everyone's current history and must be able to forget a user."""
+        nobody = self.histories.slice(0, 0)
+        scorer = self.scorer.without_users()
+        return replace(self, scorer=scorer, users=Vocabulary([]), histories=nobody)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        content = {
+            "algorithm": self.algorithm,
+            "params": self.params,
+            "family": self.scorer.family,
+            "scorer": self.scorer.to_content(),
+            "items": self.items.ids,
+            "popularity": self.popularity,
+            "users": self.users.ids,
+            "histories": self.histories.to_content(),
+        }
+        write_bundle(Path(path), "model", content)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        content = read_bundle(Path(path), "model")
+        if content["family"] not in SCORERS:
+            raise InvalidInputError(
+                f"This release cannot serve a {content['algorithm']!r} model. Upgrade recengine."
+            )
+        return cls(
+            content["algorithm"],
+            content["params"],
+            SCORERS[content["family"]].from_content(content["scorer"]),
+            Vocabulary(content["items"]),
+            content["popularity"],
+            Vocabulary(content["users"]),
+            Histories.from_content(content["histories"]),
+        )
+
+
+def _ids(ids: Sequence[str], name: str) -> list[str]:
+    if isinstance(ids, str):
+        raise InvalidInputError(f"{name} must be a list of ids, such as [{ids!r}].")
+    return [str(id_) for id_ in ids]
+
+
+def _checked(count: int) -> int:
+    if count < 1:
+        raise InvalidInputError("count must be at least 1.")
+    return count

@@ -1,0 +1,1 @@
+"""What a trained model needs to answer: NumPy and numba only."""

@@ -1,0 +1,89 @@
+"""What a tuning run is asked to do."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from recengine.algorithms.registry import ALGORITHMS, find_algorithm
+from recengine.data.dataset import Dataset
+from recengine.errors import unknown_name
+from recengine.evaluation.metrics import Metric
+from recengine.evaluation.splits import Split
+from recengine.options import Options
+from recengine.search.space import Space
+from recengine.search.strategies.base import Strategy
+from recengine.search.strategies.registry import create_strategy
+
+MAX_TRIALS = 10_000
+
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Budget(Options):
+    """The search ends at whichever limit comes first."""
+
+    trials: Annotated[int, Field(ge=1, le=MAX_TRIALS)] | None = None
+    seconds: Annotated[float, Field(gt=0, le=30 * 86_400)] | None = None
+    """Includes the test and the final refit. The first successful trial always finishes."""
+
+    def for_data(self, data: Dataset) -> "Budget":
+        if self.trials or self.seconds:
+            return self
+        return Budget(trials=30, seconds=min(600, 60 + data.event_count // 10_000))
+
+
+class Plan(Options):
+    algorithms: Annotated[list[str], Field(min_length=1)] = ["als"]
+    strategy: str = "gp"
+    strategy_options: dict[str, Any] = {}
+    budget: Budget = Budget()
+    """By default 30 trials, within one to ten minutes according to the data's size."""
+    metric: str = "ndcg@10"
+    space: dict[str, Any] = {}
+    """For each parameter a fixed value, a list of choices, or `{"low", "high", "log"}`. Under an
+    algorithm's name they apply to it alone."""
+    split: Split = Split()
+    seed: Seed | None = None
+    """With a trial budget, it makes the search repeatable. Without it, the seed is 0."""
+    parallel_trials: Annotated[int, Field(ge=1, le=256)] | None = None
+    """The most trials to run at once, each in its own process. By default, chosen from the cores
+    and the data's size; or 1, if the search is to be repeatable."""
+
+    @field_validator("algorithms")
+    @classmethod
+    def _check_algorithms(cls, names: list[str]) -> list[str]:
+        return [find_algorithm(name).name for name in dict.fromkeys(names)]
+
+    @field_validator("metric")
+    @classmethod
+    def _check_metric(cls, metric: str) -> str:
+        return str(Metric.parse(metric))
+
+    @model_validator(mode="after")
+    def _check_search(self) -> Self:
+        self.create_strategy()
+        self.spaces()
+        return self
+
+    @property
+    def is_repeatable(self) -> bool:
+        return self.seed is not None and self.budget.trials is not None
+
+    def create_strategy(self) -> Strategy:
+        return create_strategy(self.strategy, self.strategy_options)
+
+    def spaces(self, data: Dataset | None = None) -> dict[str, Space]:
+        fields = {name: ALGORITHMS[name].params.model_fields for name in self.algorithms}
+        parameters = [parameter for names in fields.values() for parameter in names]
+        for key, spec in self.space.items():
+            if key not in parameters and not (key in fields and isinstance(spec, dict)):
+                raise unknown_name("entry in space", key, dict.fromkeys(parameters))
+        return {
+            name: Space.of(
+                ALGORITHMS[name],
+                {key: spec for key, spec in self.space.items() if key in fields[name]}
+                | self.space.get(name, {}),
+                data,
+            )
+            for name in self.algorithms
+        }

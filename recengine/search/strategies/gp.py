@@ -1,0 +1,75 @@
+"""Bayesian optimisation with a Gaussian process (Snoek, Larochelle and Adams 2012)."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from recengine.arrays import Array
+from recengine.search.space import Point, Space
+from recengine.search.strategies.base import Strategy
+from recengine.search.trials import Trial
+
+# A Gaussian process costs the cube of its trials, so a long search shows it only some.
+_BEST_REMEMBERED = 30
+_LATEST_REMEMBERED = 20
+_SPREAD_CANDIDATES = 500
+_NEARBY_CANDIDATES = 250
+_NEARBY_SPREAD = 0.1
+_SHORTEST_SECONDS = 1e-3
+
+
+class GaussianProcess(Strategy):
+    name = "gp"
+    summary = (
+        "Starts from the defaults, then tries what a Gaussian process expects to improve most."
+    )
+
+    acquisition: Literal["EI", "EIps"] = "EI"
+    """Expected improvement, or expected improvement per second of training."""
+    initial_trials: Annotated[int, Field(ge=2)] = 5
+    """How many trials succeed before the Gaussian process takes over from random draws."""
+
+    def propose(
+        self, space: Space, trials: Sequence[Trial], rng: np.random.Generator
+    ) -> Iterator[Point]:
+        yield space.start
+        from recengine.search import skopt_adapter  # noqa: PLC0415  # slow to import
+
+        encoding = skopt_adapter.Encoding(space)
+        if sum(trial.score is not None for trial in trials) >= self.initial_trials:
+            known = _remembered(trials)
+            positions = encoding.encode([trial.params for trial in known])
+            scores = _scores(known)
+            nearby = rng.normal(
+                positions[scores.argmax()], _NEARBY_SPREAD, (_NEARBY_CANDIDATES, positions.shape[1])
+            )
+            candidates = encoding.decode(nearby)
+            candidates += itertools.islice(encoding.draw(rng), _SPREAD_CANDIDATES)
+            places = encoding.encode(candidates)
+            merit = skopt_adapter.expected_improvement(positions, scores, places)
+            if self.acquisition == "EIps":
+                timed = [n for n, trial in enumerate(known) if trial.score is not None]
+                seconds = np.maximum([known[n].seconds or 0 for n in timed], _SHORTEST_SECONDS)
+                merit /= np.exp(skopt_adapter.predict(positions[timed], np.log(seconds), places))
+            yield from (candidates[n] for n in np.argsort(-merit, kind="stable"))
+        yield from encoding.draw(rng)
+
+
+def _remembered(trials: Sequence[Trial]) -> list[Trial]:
+    scored = sorted((t for t in trials if t.score is not None), key=lambda t: -(t.score or 0))
+    chosen = {t.number: t for t in (*scored[:_BEST_REMEMBERED], *trials[-_LATEST_REMEMBERED:])}
+    return list(chosen.values())
+
+
+def _scores(trials: Sequence[Trial]) -> Array:
+    """Failed trials count as poor and running ones as middling, which steers the search off both.
+
+    Very poor scores are raised to "poor", or they would flatten the differences among the good.
+    """
+    poor, middling = np.quantile([t.score for t in trials if t.score is not None], [0.2, 0.5])
+    stand_ins = [middling if trial.status == "running" else poor for trial in trials]
+    scores = [s if t.score is None else t.score for t, s in zip(trials, stand_ins, strict=True)]
+    return np.maximum(scores, poor)

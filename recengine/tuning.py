@@ -1,0 +1,102 @@
+"""Tuning: select on validation data, score the test data once, then refit on everything."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from recengine.algorithms.registry import find_algorithm
+from recengine.data.dataset import Dataset
+from recengine.errors import TrainingError
+from recengine.evaluation.evaluator import score_fold
+from recengine.evaluation.folds import Fold
+from recengine.evaluation.metrics import Metric
+from recengine.evaluation.splits import make_folds
+from recengine.model import Model
+from recengine.parallel.pool import Cores, Pool
+from recengine.search.plan import Plan
+from recengine.search.search import Search
+from recengine.search.trials import Trial
+from recengine.training import Progress, fit, fixed_cores
+
+_SEARCH_SHARE = 0.9  # of the progress that is reported
+
+
+@dataclass(frozen=True)
+class Study:
+    model: Model
+    """The best trial's parameters, trained on all the data."""
+    best: Trial
+    trials: list[Trial]
+    validation: dict[str, dict[str, float]]
+    """The metrics of the `model` and of `popularity`, on the data that chose the model."""
+    test: dict[str, dict[str, float]]
+    """The same on data that played no part in the choice."""
+    split: dict[str, Any]
+
+
+def tune(
+    data: Dataset,
+    *,
+    trials: int | None = None,
+    seconds: float | None = None,
+    threads: int | None = None,
+    **options: Any,
+) -> Study:
+    """Search for the best model. The options are the fields of `Plan`, as in a tuning job.
+
+    >>> import numpy as np
+    >>> data = Dataset.from_matrix(np.random.default_rng(0).random((200, 30)) < 0.2)
+    >>> study = tune(data, trials=3, metric="recall@5", space={"factors": [4, 8]})
+    >>> len(study.trials), sorted(study.test)
+    (3, ['model', 'popularity'])
+    """
+    plan = Plan.parse({"budget": {"trials": trials, "seconds": seconds}} | options)
+    return run_study(data, plan, fixed_cores(threads))
+
+
+def run_study(
+    data: Dataset,
+    plan: Plan,
+    cores: Cores,
+    earlier: Sequence[Trial] = (),
+    seconds_spent: float = 0,
+    on_trial: Callable[[Trial], None] = lambda trial: None,
+    on_progress: Progress = lambda share: None,
+) -> Study:
+    """Continue from the `earlier` trials of the same plan and data, if there are any."""
+    started = time.time() - seconds_spent
+    data.require_liking()
+    seed = plan.seed or 0
+    folds = make_folds(data, plan.split, seed)
+    metrics = Metric.parse(plan.metric).with_siblings()
+
+    def report(trial: Trial) -> None:
+        on_trial(trial)
+        on_progress(_SEARCH_SHARE * search.share_done)
+
+    def trained(on: Dataset, name: str, params: dict[str, Any]) -> Model:
+        algorithm = find_algorithm(name)
+        return fit(on, algorithm, algorithm.parse(params), seed, cores)
+
+    def scored(fold: Fold, name: str, params: dict[str, Any]) -> dict[str, float]:
+        return score_fold(trained(fold.train, name, params), fold, metrics, Pool(cores))
+
+    validation_baseline = scored(folds.validation, "popular", {})
+    test_baseline = scored(folds.test, "popular", {})
+    budget = plan.budget.for_data(data)
+    search = Search(plan, budget, folds.validation, cores, started, earlier, report)
+    search.run()
+    if (best := search.best) is None:
+        raise TrainingError(f"Every trial failed. The first said: {search.trials[0].error}")
+
+    test = scored(folds.test, best.algorithm, best.params)
+    on_progress((1 + _SEARCH_SHARE) / 2)
+    return Study(
+        model=trained(data, best.algorithm, best.params),
+        best=best,
+        trials=search.trials,
+        validation={"model": best.metrics, "popularity": validation_baseline},
+        test={"model": test, "popularity": test_baseline},
+        split=folds.describe(),
+    )
