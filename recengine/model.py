@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from recengine.arrays import Array
 from recengine.bundles import read_bundle, write_bundle
 from recengine.data.feedback import Feedback
 from recengine.data.histories import Histories
+from recengine.data.properties import Properties
 from recengine.data.vocabulary import Vocabulary
 from recengine.errors import InvalidInputError
 from recengine.parallel.pool import Pool, single_threaded_blas
@@ -78,6 +80,36 @@ class Model:
         with single_threaded_blas():
             blocks = (pool or Pool()).map(rank_block, range(0, max(len(histories), 1), size))
         return Ranking(*(np.concatenate(parts) for parts in zip(*blocks, strict=True)))
+
+    @property
+    def uses_content(self) -> bool:
+        """Whether `with_items` can make new items recommendable."""
+        return self.scorer.uses_content
+
+    def with_items(self, ids: Vocabulary, properties: Properties) -> Self:
+        """The same model, able to recommend these items; `properties` has a row for each id.
+
+        Unknown ids are appended to `items`. They, and known items that the model describes by
+        content alone, are described anew. A model that uses no content stays as it is.
+        """
+        if len(properties) != len(ids):
+            raise InvalidInputError(f"Give a row of properties for each of the {len(ids):,} ids.")
+        if not self.uses_content or not len(ids):
+            return self
+        positions = self.items.find_all(ids).copy()
+        is_new = positions < 0
+        count = len(self.items) + int(is_new.sum())
+        positions[is_new] = np.arange(len(self.items), count)
+        scorer = self.scorer.with_items(positions, properties, count)
+        if not is_new.any():
+            return replace(self, scorer=scorer)
+        return replace(
+            self,
+            scorer=scorer,
+            items=Vocabulary(pa.concat_arrays([self.items.ids, ids.ids.filter(is_new)])),
+            popularity=np.pad(self.popularity, (0, count - len(self.items))),
+            histories=replace(self.histories, item_count=count),
+        )
 
     @property
     def item_factors(self) -> Array:

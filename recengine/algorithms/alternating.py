@@ -145,7 +145,7 @@ class Alternation:
             self._alpha,
             _RELAXATION if overshoots else 1.0,
         )
-        self._gram, self._penalties[side] = sum(self._pool.map(work, self._parts[side]))
+        self._gram, self._penalties[side] = np.sum(self._pool.map(work, self._parts[side]), 0)
         self._half_steps += 1
         if not np.isfinite(self._gram).all():
             raise TrainingError("Training diverged. Raise regularization, or lower alpha.")

@@ -8,7 +8,8 @@ from typing import Any, Generic, Literal, TypeVar
 from pydantic import ConfigDict
 
 from recengine.data.dataset import Dataset
-from recengine.errors import unknown_name
+from recengine.data.properties import PropertyType
+from recengine.errors import InvalidInputError, unknown_name
 from recengine.options import Options
 from recengine.parallel.pool import Pool
 from recengine.scoring.base import Scorer
@@ -67,6 +68,20 @@ class Algorithm(Generic[P]):
     memory: Callable[[Dataset, P], int]
     """About how many bytes training needs, beyond the data."""
     needs: tuple[Need, ...] = ()
+
+    def require(
+        self, item_types: Mapping[str, PropertyType], user_types: Mapping[str, PropertyType]
+    ) -> None:
+        """Refuse a catalogue that has no properties, if this algorithm learns from them.
+
+        Any type can be of use; whether the values are shows only in training.
+        """
+        for entity, types in (("item", item_types), ("user", user_types)):
+            if f"{entity} properties" in self.needs and not types:
+                raise InvalidInputError(
+                    f"{self.name} learns from {entity} properties, and this dataset has no usable "
+                    f"ones. Import {entity}s with text, tags, numbers or images, or choose als."
+                )
 
     def parse(self, values: Mapping[str, Any], prefix: str = "params") -> P:
         for name in values:

@@ -1,6 +1,6 @@
 """The immutable input of training, evaluation and tuning."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +12,7 @@ from recengine.bundles import read_bundle, write_bundle
 from recengine.data.events import Events, read_events
 from recengine.data.feedback import Feedback, Kind
 from recengine.data.histories import Histories
+from recengine.data.properties import Properties
 from recengine.data.sources import FrameSource, ReadOptions, open_source
 from recengine.data.vocabulary import Vocabulary
 from recengine.errors import InvalidInputError
@@ -21,6 +22,8 @@ from recengine.errors import InvalidInputError
 class Dataset:
     """Who did what with which item. `histories` has a row for each of `users`.
 
+    The properties have a row for each of `items` and `users`, either of which may have no events.
+
     >>> data = Dataset.from_frame({"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"]})
     >>> len(data.users), len(data.items), data.event_count
     (2, 2, 3)
@@ -29,6 +32,18 @@ class Dataset:
     users: Vocabulary
     items: Vocabulary
     histories: Histories
+    item_properties: Properties = field(default_factory=Properties.empty)
+    user_properties: Properties = field(default_factory=Properties.empty)
+
+    def __post_init__(self) -> None:
+        for name, ids in (("item_properties", self.items), ("user_properties", self.users)):
+            properties = getattr(self, name)
+            if not properties.types:
+                object.__setattr__(self, name, Properties.empty(len(ids)))
+            elif len(properties) != len(ids):
+                raise InvalidInputError(
+                    f"{name} has {len(properties):,} rows, and needs one for each of {len(ids):,} ids."
+                )
 
     @classmethod
     def from_matrix(cls, matrix: Any) -> Self:
@@ -93,12 +108,23 @@ class Dataset:
             )
 
     def save(self, path: str | PathLike[str]) -> None:
-        content = {"users": self.users.ids, "items": self.items.ids}
-        write_bundle(Path(path), "dataset", content | {"histories": self.histories.to_content()})
+        content = {
+            "users": self.users.ids,
+            "items": self.items.ids,
+            "histories": self.histories.to_content(),
+            "item_properties": self.item_properties.to_content(),
+            "user_properties": self.user_properties.to_content(),
+        }
+        write_bundle(Path(path), "dataset", content)
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Map a saved dataset into memory, without copying it."""
         content = read_bundle(Path(path), "dataset")
-        histories = Histories.from_content(content["histories"])
-        return cls(Vocabulary(content["users"]), Vocabulary(content["items"]), histories)
+        return cls(
+            Vocabulary(content["users"]),
+            Vocabulary(content["items"]),
+            Histories.from_content(content["histories"]),
+            Properties.from_content(content["item_properties"]),
+            Properties.from_content(content["user_properties"]),
+        )

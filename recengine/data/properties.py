@@ -34,6 +34,10 @@ class Properties:
     columns: dict[str, pa.Array]
 
     @classmethod
+    def empty(cls, size: int = 0) -> Self:
+        return cls(size, {}, {})
+
+    @classmethod
     def from_rows(
         cls, types: Mapping[str, PropertyType], rows: Sequence[Mapping[str, Any]]
     ) -> Self:

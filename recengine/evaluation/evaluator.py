@@ -40,7 +40,7 @@ def score_fold(model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool) 
 
 
 def _coverage(items: Array, catalogue_size: int) -> float:
-    return np.count_nonzero(np.bincount(items[items >= 0])) / catalogue_size
+    return float(np.count_nonzero(np.bincount(items[items >= 0])) / catalogue_size)
 
 
 def evaluate(

@@ -101,4 +101,5 @@ class FactorScorer(Scorer):
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
-        return cls(**content | {"regularization": Regularization(*content["regularization"])})
+        regularization = Regularization(*content["regularization"])
+        return super().from_content(content | {"regularization": regularization})
