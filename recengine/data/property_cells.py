@@ -1,0 +1,255 @@
+"""Interpreting a column's cells as values of a property type. Empty cells become nulls."""
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recengine.arrays import Array, offsets_of
+from recengine.data import cells
+from recengine.data.cells import CellError
+from recengine.data.properties import PropertyType
+
+MAX_VECTOR_LENGTH = 16_384
+URL = r"(?i)^https?://[^\s/]"
+LIST = r"(?s)^\[\s*(['\"\d.+-].*)?\]$"
+SET_SEPARATORS = "|;,"
+
+_PLACEHOLDERS = pa.array(
+    [
+        spelling
+        for word in ("NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "null", "None", "\\N", "-", "?")
+        for spelling in (word, word.lower(), word.upper())
+    ]
+)
+_TRUE = pa.array(["true", "t", "yes", "y", "1"])
+_FALSE = pa.array(["false", "f", "no", "n", "0"])
+_GROUP_SPACE = r" '\x{a0}\x{202f}"
+
+
+def as_property(column: pa.Array, type_: PropertyType, separator: str | None) -> pa.Array:
+    """`separator` divides the members of a set or image list that has no brackets."""
+    match type_:
+        case "string":
+            return _as_strings(column)
+        case "image":
+            return without_placeholders(_as_strings(column))
+        case "int":
+            return _as_ints(column)
+        case "double":
+            return _as_doubles(column)
+        case "boolean":
+            return _as_booleans(column)
+        case "timestamp":
+            is_native = pa.types.is_temporal(column.type)
+            times = cells.as_times(column if is_native else _known_text(column))
+            return pc.divide(times.cast(pa.float64(), safe=False), 1e6)
+        case "set":
+            return _without_repeats(as_members(column, lambda text: _split(text, separator)))
+        case "imageList":
+            return as_members(column, lambda text: split_urls(text, separator))
+        case "vector":
+            return _as_vectors(column)
+
+
+def is_list(column: pa.Array) -> bool:
+    return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, pattern)
+
+
+def share(marks: pa.Array) -> float:
+    """The part of the cells, nulls aside, that is marked."""
+    return float(pc.mean(marks).as_py() or 0)
+
+
+def without_placeholders(text: pa.Array) -> pa.Array:
+    """`N/A` and its like say that a number is unknown. In a string they may be a real value."""
+    return pc.if_else(pc.is_in(text, _PLACEHOLDERS), None, text)
+
+
+def find_set_separator(column: pa.Array) -> str | None:
+    """Members may hold commas but seldom bars, so a bar need not be the commonest to win."""
+    if is_list(column):
+        return None
+    text = cells.as_text(column)
+    text = text.filter(pc.invert(matches(text, LIST)))
+    shares = {mark: share(pc.match_substring(text, mark)) for mark in SET_SEPARATORS}
+    return next((mark for mark in shares if shares[mark] > max(shares.values()) / 4), None)
+
+
+def plain_numbers(text: pa.Array) -> pa.Array:
+    """`1,234.5` and `1.234,5` as `1234.5`, if the column shows which mark is the decimal one."""
+    if not share(matches(text, rf"[,{_GROUP_SPACE}]")):
+        return text
+    readings = []
+    for decimal, grouping in ((".", ","), (",", ".")):
+        marks = f"[{grouping}{_GROUP_SPACE}]"
+        number = rf"^[+-]?(\d*|[1-9]\d?\d?({marks}\d\d\d)+)([{decimal}]\d+)?([eE][+-]?\d+)?$"
+        fits = matches(text, number)
+        plain = pc.replace_substring(pc.replace_substring_regex(text, marks, ""), decimal, ".")
+        readings.append((share(fits), pc.if_else(fits, plain, text)))
+    (point_share, with_point), (comma_share, with_comma) = readings
+    if point_share == comma_share:
+        return pc.if_else(pc.equal(with_point, with_comma), with_point, text)
+    return with_point if point_share > comma_share else with_comma
+
+
+def as_members(column: pa.Array, split: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """Lists of text, from lists, from JSON or Python lists written out, or by `split`."""
+    if not is_list(column):
+        text = _known_text(column)
+        listed = matches(text, LIST)
+        column = split(pc.if_else(listed, None, text))
+        if share(listed):
+            column = pc.coalesce(column, _parsed_lists(pc.if_else(listed, text, None)))
+    with _faults_by_row(column):
+        members = _as_strings(column.flatten())
+    return _regrouped(column, members, members.is_valid().to_numpy(zero_copy_only=False))
+
+
+def split_urls(text: pa.Array, separator: str | None) -> pa.Array:
+    """A URL may hold commas, so without a `separator` only a mark before the next URL divides."""
+    if separator:
+        return pc.split_pattern(text, separator)
+    marked = pc.replace_substring_regex(text, r"(?i)[|;,\s]+(https?://|$)", "\n\\1")
+    return pc.split_pattern(marked, "\n")
+
+
+def split_numbers(text: pa.Array) -> pa.Array:
+    inside = pc.utf8_trim(text, "[] \t\r\n")
+    for mark in SET_SEPARATORS:
+        inside = pc.replace_substring(inside, mark, " ")
+    return pc.ascii_split_whitespace(pc.if_else(pc.equal(inside, ""), None, inside))
+
+
+def _as_strings(column: pa.Array) -> pa.Array:
+    text = cells.as_text(column)
+    cells.refuse(pc.match_substring(text, "\0"), "holds a NUL character. Remove it")
+    return text
+
+
+def _known_text(column: pa.Array) -> pa.Array:
+    return without_placeholders(_as_strings(column))
+
+
+def _as_ints(column: pa.Array) -> pa.Array:
+    problem = "is not a whole number of up to 64 bits, as the type int needs"
+    if pa.types.is_floating(column.type):
+        return cells.cast(pc.if_else(pc.is_nan(column), None, column), pa.int64(), problem)
+    digits = pc.replace_substring_regex(plain_numbers(_known_text(column)), r"^\+|\.0*$", "")
+    cells.refuse(pc.invert(matches(digits, r"^-?\d+$")), problem)  # Arrow would read 0x10
+    return cells.cast(digits, pa.int64(), problem)
+
+
+def _as_doubles(column: pa.Array) -> pa.Array:
+    problem = "is not a number, as the type double needs. Write numbers like 1200 or 4.5"
+    numbers = cells.cast(plain_numbers(_known_text(column)), pa.float64(), problem)
+    cells.refuse(pc.invert(pc.is_finite(numbers)), problem)
+    return numbers
+
+
+def _as_booleans(column: pa.Array) -> pa.Array:
+    words = pc.utf8_lower(_known_text(column))
+    values = pc.if_else(
+        pc.is_in(words, _TRUE), True, pc.if_else(pc.is_in(words, _FALSE), False, None)
+    )
+    cells.refuse(
+        pc.and_(words.is_valid(), values.is_null()),
+        "is not true or false, as the type boolean needs",
+    )
+    return values
+
+
+def _as_vectors(column: pa.Array) -> pa.Array:
+    problem = "is not a list of finite numbers, as the type vector needs. Write it like [0.5, -1]"
+    lists = column if is_list(column) else split_numbers(_known_text(column))
+    with _faults_by_row(lists):
+        members = lists.flatten()
+        if pa.types.is_integer(members.type):
+            members = members.cast(pa.float32(), safe=False)
+        numbers = cells.cast(members, pa.float32(), problem)
+        cells.refuse(pc.invert(pc.is_finite(numbers).fill_null(False)), problem)
+    lengths = _lengths(lists)
+    cells.refuse(
+        pa.array(lengths > MAX_VECTOR_LENGTH),
+        f"has more than the {MAX_VECTOR_LENGTH:,} numbers allowed",
+    )
+    usual = np.bincount(lengths[lengths > 0], minlength=1).argmax()
+    cells.refuse(
+        pa.array((lengths > 0) & (lengths != usual)),
+        f"does not have {usual} numbers, as the others do",
+    )
+    return _lists(lengths, numbers, pa.array(lengths == 0))
+
+
+def _split(text: pa.Array, separator: str | None) -> pa.Array:
+    return pc.split_pattern(text, separator or SET_SEPARATORS[0])
+
+
+def _parsed_lists(text: pa.Array) -> pa.Array:
+    written = text.dictionary_encode()
+    lists = [_parsed_list(cell) for cell in written.dictionary.to_pylist()]
+    parsed = pa.array(lists, pa.list_(pa.string())).take(written.indices)
+    cells.refuse(
+        pc.and_(text.is_valid(), parsed.is_null()), 'is not a list. Write it like ["red", "blue"]'
+    )
+    return parsed
+
+
+def _parsed_list(text: str) -> list[str] | None:
+    """pandas writes lists in Python's notation. Most are JSON but for their quotes."""
+    is_plain = '"' not in text and "\\" not in text
+    try:
+        try:
+            members = orjson.loads(text.replace("'", '"') if is_plain else text)
+        except orjson.JSONDecodeError:
+            members = orjson.loads(orjson.dumps(ast.literal_eval(text)))
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
+        return None
+    if any(isinstance(member, list | dict) for member in members):
+        return None
+    return [str(member) for member in members if member is not None]
+
+
+def _without_repeats(lists: pa.Array) -> pa.Array:
+    members = lists.flatten()
+    codes = members.dictionary_encode().indices.to_numpy()
+    keep = np.zeros(len(members), bool)
+    keep[np.unique(_owners(lists) * len(members) + codes, return_index=True)[1]] = True
+    return _regrouped(lists, members, keep)
+
+
+def _regrouped(lists: pa.Array, members: pa.Array, keep: Array) -> pa.Array:
+    """`lists` with `members` in place of its own, less those that are not to be kept."""
+    lengths = np.bincount(_owners(lists)[keep], minlength=len(lists))
+    return _lists(lengths, members.filter(keep), lists.is_null())
+
+
+def _lists(lengths: Array, members: pa.Array, is_null: pa.Array) -> pa.Array:
+    return pa.ListArray.from_arrays(
+        pa.array(offsets_of(lengths), pa.int32()), members, mask=is_null
+    )
+
+
+def _lengths(lists: pa.Array) -> Array:
+    lengths: Array = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return lengths
+
+
+def _owners(lists: pa.Array) -> Array:
+    return np.repeat(np.arange(len(lists)), _lengths(lists))
+
+
+@contextmanager
+def _faults_by_row(lists: pa.Array) -> Iterator[None]:
+    try:
+        yield
+    except CellError as error:
+        raise CellError(int(_owners(lists)[error.row]), error.problem) from None
