@@ -5,6 +5,7 @@ schema's metadata. Reading maps the file, so processes that open the same bundle
 """
 
 import json
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,12 @@ def write_bundle(path: Path, kind: str, content: Mapping[str, Any]) -> None:
     document = {"kind": kind, "version": FORMAT_VERSION, "content": content}
     metadata = {_DOCUMENT_KEY: json.dumps(document, default=store_array, allow_nan=False)}
     table = pa.table(columns, names=[str(n) for n in range(len(columns))], metadata=metadata)
-    with pa.ipc.new_file(str(path), table.schema) as writer:
-        writer.write_table(table)
+    # Writing in place would crash whoever has the old file mapped, and could leave half a file.
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+        draft = Path(folder, path.name)
+        with pa.OSFile(str(draft), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        draft.replace(path)
 
 
 def read_bundle(path: Path, kind: str) -> dict[str, Any]:

@@ -28,6 +28,8 @@ def describe_fields(errors: Iterable[Mapping[str, Any]], prefix: str = "") -> st
     """Pydantic's errors as one line. Input values are left out, since they may be secrets."""
     lines = []
     for error in errors:
+        if error["type"] == "default_factory_not_called":  # only an echo of another error
+            continue
         field = ".".join(str(part) for part in (prefix, *error["loc"]) if part != "")
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":

@@ -25,7 +25,7 @@ class CellError(Exception):
 
 def refuse(faulty: pa.Array | np.ndarray, problem: str) -> None:
     """Raise for the first marked cell, if any."""
-    row = pc.index(faulty, True).as_py()
+    row = pc.index(pa.array(faulty, pa.bool_()), True).as_py()
     if row >= 0:
         raise CellError(row, problem)
 

@@ -23,6 +23,8 @@ class Interval(Options):
             raise ValueError("low must be below high; to fix the parameter, give one value instead")
         if self.log and self.low <= 0:
             raise ValueError("low must be above 0 on a log scale; raise it or set log to false")
+        if self.integer and not (self.low.is_integer() and self.high.is_integer()):
+            raise ValueError("low and high must be whole numbers for an integer parameter")
         return self
 
     @property
