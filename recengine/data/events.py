@@ -57,7 +57,8 @@ def read_events(source: Source) -> Events:
     names = source.header(partial(header_merit, options=source.options))
     roles = find_roles(names, source.options)
     skipped = SkippedRows(source)
-    parts = [_read_batch(rows, roles, skipped) for rows in read_rows(source, names)]
+    style = cells.TimeStyle(source.options.day_first)
+    parts = [_read_batch(rows, roles, style, skipped) for rows in read_rows(source, names)]
     left_out = skipped.report()
     usable = sum(len(part) for part in parts)
     if not usable:
@@ -81,12 +82,19 @@ def read_events(source: Source) -> Events:
     return Events(user_ids, item_ids, session_ids, users, columns, report)
 
 
-def _read_batch(rows: Rows, roles: dict[str, int], skipped: SkippedRows) -> pa.Table:
+def _read_batch(
+    rows: Rows, roles: dict[str, int], style: cells.TimeStyle, skipped: SkippedRows
+) -> pa.Table:
     users, items = (rows.read(roles[role], cells.as_ids) for role in ("user", "item"))
     has_user, has_item = (ids.is_valid().to_numpy(zero_copy_only=False) for ids in (users, items))
     skipped.add("no user id", rows, ~has_user & has_item)
     skipped.add("no item id", rows, has_user & ~has_item)
-    complete = has_user & has_item
+    is_header = pc.and_(
+        pc.equal(users, rows.names[roles["user"]]), pc.equal(items, rows.names[roles["item"]])
+    )
+    is_header = is_header.fill_null(False).to_numpy(zero_copy_only=False)
+    skipped.add("the header again, as in joined files", rows, is_header)
+    complete = has_user & has_item & ~is_header
     rows, users, items = rows.where(complete), users.filter(complete), items.filter(complete)
 
     value_name = plain_name(rows.names[roles["value"]]) if "value" in roles else ""
@@ -98,7 +106,7 @@ def _read_batch(rows: Rows, roles: dict[str, int], skipped: SkippedRows) -> pa.T
         values = rows.read(roles["value"], partial(_as_values, kinds=kinds))
     times = np.full(len(rows), NO_TIME)
     if "timestamp" in roles:
-        times = rows.read(roles["timestamp"], _as_event_times)
+        times = rows.read(roles["timestamp"], partial(_as_event_times, style=style))
     sessions = pa.nulls(len(rows), pa.string())
     if "session" in roles:
         sessions = rows.read(roles["session"], cells.as_ids)
@@ -128,14 +136,14 @@ def _as_kinds(column: pa.Array, has_values: bool) -> Array:
 
 def _as_values(column: pa.Array, kinds: Array) -> Array:
     """An empty amount is 1; an empty rating is NaN."""
-    values = cells.as_numbers(column).to_numpy(zero_copy_only=False).astype(np.float32)
+    values = np.array(cells.as_numbers(column), np.float32)
     cells.refuse((kinds == Kind.VIEW_PORTION) & (values > 1), "is not a portion from 0 to 1")
     values[np.isnan(values) & (kinds != Kind.RATING)] = 1
     return values
 
 
-def _as_event_times(column: pa.Array) -> Array:
-    times = cells.as_times(column)
+def _as_event_times(column: pa.Array, style: cells.TimeStyle) -> Array:
+    times = cells.as_times(column, style)
     cells.refuse(pc.less(times, 0), "is before 1970. Leave the cell empty if the time is unknown")
     filled: Array = times.fill_null(NO_TIME).to_numpy()
     return filled

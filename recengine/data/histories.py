@@ -137,4 +137,5 @@ class Histories:
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
-        return cls(**content | {"feedback": Feedback.parse(content["feedback"])})
+        parsed: dict[str, Any] = content | {"feedback": Feedback.parse(content["feedback"])}
+        return cls(**parsed)

@@ -43,6 +43,8 @@ class ReadOptions(Options):
     separator: Annotated[str, Field(pattern=r"^[\t !#-~]$")] | None = None
     """One character. Without it, a comma, semicolon, tab or bar is found from the header."""
     encoding: str = "utf-8"
+    day_first: bool | None = None
+    """Whether 01/02/2024 is the first of February. Without it, a day above 12 must show which."""
 
     @field_validator("encoding")
     @classmethod
@@ -113,10 +115,12 @@ class TextSource(Source):
     def header(self, merit: Callable[[list[str]], int]) -> list[str]:
         with self._lines() as lines:
             top = list(itertools.islice(lines, _HEADER_SEARCH_LINES))
-        if any("\0" in line for line in top):
-            raise InvalidInputError(
-                "The file holds NUL characters. If it is UTF-16 text, set encoding=utf-16-le."
-            )
+        for number, line in enumerate(top, start=1):
+            if "\0" in line:
+                raise InvalidInputError(
+                    f"There is a NUL character on line {number}. Remove it or, if the file is "
+                    "UTF-16 text, set encoding=utf-16-le."
+                )
         candidates = [
             (number, separator, next(csv.reader([line], delimiter=separator)))
             for number, line in enumerate(top, start=1)

@@ -36,7 +36,7 @@ PER_LIST: dict[str, Callable[[Array, Array], Array]] = {
     "precision": lambda hits, hidden: hits.mean(axis=1),
     "map": _average_precision,
     "mrr": lambda hits, hidden: (hits / _places(hits)).max(axis=1),
-    "hit-rate": lambda hits, hidden: hits.any(axis=1),
+    "hit-rate": lambda hits, hidden: hits.max(axis=1),
 }
 NAMES = (*PER_LIST, COVERAGE)
 

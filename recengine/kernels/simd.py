@@ -5,6 +5,9 @@ NEON). Loops over whole vectors need no remainder handling, so one compiled kern
 row width that is a multiple of `LANES`.
 """
 
+# numba has no type annotations for its extension interface.
+# mypy: allow-subclassing-any, allow-untyped-decorators
+
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -137,7 +140,7 @@ def _define_operator(python_operator: Callable[..., Any], instruction: str) -> N
     @overload(python_operator)
     def for_vectors(left, right):  # type: ignore[no-untyped-def]  # numba compares the signatures
         if left == right == _vector:
-            return lambda left, right: apply(left, right)
+            return lambda left, right: apply(left, right)  # noqa: PLW0108  # must be Python
         return None
 
 
