@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +15,7 @@ from pydantic.alias_generators import to_camel
 from recengine.data import cells
 from recengine.data.columns import find_named, listed, plain_name
 from recengine.data.properties import Properties, PropertyType
-from recengine.data.property_cells import as_property, find_set_separator, is_list
+from recengine.data.property_cells import Notation, as_property, find_set_separator, is_list
 from recengine.data.property_inference import infer_type
 from recengine.data.property_names import Entity, check_property_name, property_names, words_of
 from recengine.data.property_values import checked_value
@@ -295,12 +295,10 @@ def _unusable(rows: Rows, column: int) -> str | None:
 def _read_property(
     rows: Rows, column: int, type_: PropertyType | None, entity: Entity, options: CatalogueOptions
 ) -> tuple[pa.Array, dict[str, Any]]:
-    separator = options.set_separator
+    notation = Notation(options.set_separator, options.day_first)
     entry: dict[str, Any] = {"inferred": type_ is None}
     if type_ is None:
-        infer = partial(
-            infer_type, rows.names[column], separator=separator, images=entity == "item"
-        )
+        infer = partial(infer_type, rows.names[column], notation=notation, images=entity == "item")
         inferred = rows.read(column, infer)
         type_ = inferred.type
         if inferred.misfit:
@@ -308,7 +306,10 @@ def _read_property(
             [place] = rows.source.locate([int(rows.numbers[error.row])])
             text = str(rows.cells.column(column)[error.row].as_py())
             entry["note"] = f"Not read as {resembled}: in {place}, {text[:60]!r} {error.problem}."
-    if type_ == "set" and (separator := separator or rows.read(column, find_set_separator)):
+    if type_ == "set" and (
+        separator := notation.separator or rows.read(column, find_set_separator)
+    ):
         entry["separator"] = separator
-    values = rows.read(column, partial(as_property, type_=type_, separator=separator))
+        notation = replace(notation, separator=separator)
+    values = rows.read(column, partial(as_property, type_=type_, notation=notation))
     return values, {"type": type_, "missing": values.null_count} | entry

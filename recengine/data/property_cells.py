@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import orjson
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 
 from recengine.arrays import Array, offsets_of
 from recengine.data import cells
-from recengine.data.cells import CellError
+from recengine.data.cells import CellError, matches, share, without_placeholders
 from recengine.data.properties import PropertyType
 
 MAX_VECTOR_LENGTH = 16_384
@@ -19,20 +20,21 @@ URL = r"(?i)^https?://[^\s/]"
 LIST = r"(?s)^\[\s*(['\"\d.+-].*)?\]$"
 SET_SEPARATORS = "|;,"
 
-_PLACEHOLDERS = pa.array(
-    [
-        spelling
-        for word in ("NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "null", "None", "\\N", "-", "?")
-        for spelling in (word, word.lower(), word.upper())
-    ]
-)
-_TRUE = pa.array(["true", "t", "yes", "y", "1"])
-_FALSE = pa.array(["false", "f", "no", "n", "0"])
-_GROUP_SPACE = r" '\x{a0}\x{202f}"
+_TRUE = ["true", "t", "yes", "y", "1"]
+_FALSE = ["false", "f", "no", "n", "0"]
 
 
-def as_property(column: pa.Array, type_: PropertyType, separator: str | None) -> pa.Array:
-    """`separator` divides the members of a set or image list that has no brackets."""
+@dataclass(frozen=True)
+class Notation:
+    """How a file writes its cells, where they leave that open."""
+
+    separator: str | None = None
+    """Divides the members of a set or image list that has no brackets."""
+    day_first: bool | None = None
+
+
+def as_property(column: pa.Array, type_: PropertyType, notation: Notation) -> pa.Array:
+    separator = notation.separator
     match type_:
         case "string":
             return _as_strings(column)
@@ -45,8 +47,7 @@ def as_property(column: pa.Array, type_: PropertyType, separator: str | None) ->
         case "boolean":
             return _as_booleans(column)
         case "timestamp":
-            is_native = pa.types.is_temporal(column.type)
-            times = cells.as_times(column if is_native else _known_text(column))
+            times = cells.as_times(column, cells.TimeStyle(notation.day_first))
             return pc.divide(times.cast(pa.float64(), safe=False), 1e6)
         case "set":
             return _without_repeats(as_members(column, lambda text: _split(text, separator)))
@@ -60,20 +61,6 @@ def is_list(column: pa.Array) -> bool:
     return isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
-def matches(text: pa.Array, pattern: str) -> pa.Array:
-    return pc.match_substring_regex(text, pattern)
-
-
-def share(marks: pa.Array) -> float:
-    """The part of the cells, nulls aside, that is marked."""
-    return float(pc.mean(marks).as_py() or 0)
-
-
-def without_placeholders(text: pa.Array) -> pa.Array:
-    """`N/A` and its like say that a number is unknown. In a string they may be a real value."""
-    return pc.if_else(pc.is_in(text, _PLACEHOLDERS), None, text)
-
-
 def find_set_separator(column: pa.Array) -> str | None:
     """Members may hold commas but seldom bars, so a bar need not be the commonest to win."""
     if is_list(column):
@@ -84,21 +71,12 @@ def find_set_separator(column: pa.Array) -> str | None:
     return next((mark for mark in shares if shares[mark] > max(shares.values()) / 4), None)
 
 
-def plain_numbers(text: pa.Array) -> pa.Array:
-    """`1,234.5` and `1.234,5` as `1234.5`, if the column shows which mark is the decimal one."""
-    if not share(matches(text, rf"[,{_GROUP_SPACE}]")):
-        return text
-    readings = []
-    for decimal, grouping in ((".", ","), (",", ".")):
-        marks = f"[{grouping}{_GROUP_SPACE}]"
-        number = rf"^[+-]?(\d*|[1-9]\d?\d?({marks}\d\d\d)+)([{decimal}]\d+)?([eE][+-]?\d+)?$"
-        fits = matches(text, number)
-        plain = pc.replace_substring(pc.replace_substring_regex(text, marks, ""), decimal, ".")
-        readings.append((share(fits), pc.if_else(fits, plain, text)))
-    (point_share, with_point), (comma_share, with_comma) = readings
-    if point_share == comma_share:
-        return pc.if_else(pc.equal(with_point, with_comma), with_point, text)
-    return with_point if point_share > comma_share else with_comma
+def bare_numbers(text: pa.Array) -> pa.Array:
+    """Without grouping marks, and without the currency sign if the column has only one."""
+    signs = pc.extract_regex(text, r"(?P<sign>\p{Sc})").drop_null().field("sign").unique()
+    if len(signs) == 1:
+        text = pc.replace_substring_regex(text, r"^(-?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$", r"\1")
+    return cells.plain_numbers(text)
 
 
 def as_members(column: pa.Array, split: Callable[[pa.Array], pa.Array]) -> pa.Array:
@@ -143,23 +121,22 @@ def _as_ints(column: pa.Array) -> pa.Array:
     problem = "is not a whole number of up to 64 bits, as the type int needs"
     if pa.types.is_floating(column.type):
         return cells.cast(pc.if_else(pc.is_nan(column), None, column), pa.int64(), problem)
-    digits = pc.replace_substring_regex(plain_numbers(_known_text(column)), r"^\+|\.0*$", "")
+    digits = pc.replace_substring_regex(bare_numbers(_known_text(column)), r"^\+|\.0*$", "")
     cells.refuse(pc.invert(matches(digits, r"^-?\d+$")), problem)  # Arrow would read 0x10
     return cells.cast(digits, pa.int64(), problem)
 
 
 def _as_doubles(column: pa.Array) -> pa.Array:
     problem = "is not a number, as the type double needs. Write numbers like 1200 or 4.5"
-    numbers = cells.cast(plain_numbers(_known_text(column)), pa.float64(), problem)
+    numbers = cells.cast(bare_numbers(_known_text(column)), pa.float64(), problem)
     cells.refuse(pc.invert(pc.is_finite(numbers)), problem)
     return numbers
 
 
 def _as_booleans(column: pa.Array) -> pa.Array:
     words = pc.utf8_lower(_known_text(column))
-    values = pc.if_else(
-        pc.is_in(words, _TRUE), True, pc.if_else(pc.is_in(words, _FALSE), False, None)
-    )
+    is_true, is_false = (pc.is_in(words, pa.array(known)) for known in (_TRUE, _FALSE))
+    values = pc.if_else(is_true, True, pc.if_else(is_false, False, None))
     cells.refuse(
         pc.and_(words.is_valid(), values.is_null()),
         "is not true or false, as the type boolean needs",
@@ -178,12 +155,12 @@ def _as_vectors(column: pa.Array) -> pa.Array:
         cells.refuse(pc.invert(pc.is_finite(numbers).fill_null(False)), problem)
     lengths = _lengths(lists)
     cells.refuse(
-        pa.array(lengths > MAX_VECTOR_LENGTH),
+        lengths > MAX_VECTOR_LENGTH,
         f"has more than the {MAX_VECTOR_LENGTH:,} numbers allowed",
     )
     usual = np.bincount(lengths[lengths > 0], minlength=1).argmax()
     cells.refuse(
-        pa.array((lengths > 0) & (lengths != usual)),
+        (lengths > 0) & (lengths != usual),
         f"does not have {usual} numbers, as the others do",
     )
     return _lists(lengths, numbers, pa.array(lengths == 0))

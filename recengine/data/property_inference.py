@@ -5,27 +5,26 @@ such as whether commas divide tags or clauses, is decided on cells drawn from al
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from recengine.data import cells
-from recengine.data.cells import CellError
+from recengine.data.cells import CellError, matches, share, without_placeholders
 from recengine.data.properties import PropertyType
 from recengine.data.property_cells import (
     LIST,
     URL,
+    Notation,
     as_members,
     as_property,
+    bare_numbers,
     find_set_separator,
     is_list,
-    matches,
-    plain_numbers,
-    share,
     split_numbers,
     split_urls,
-    without_placeholders,
 )
 from recengine.data.property_names import words_of
 
@@ -33,9 +32,12 @@ _SAMPLE_CELLS = 5_000
 _MOST = 0.9
 
 _WHOLE = r"^-?\d+$"
-_NUMERIC = r"^\p{Sc}?\s?[+-]?[.,]?\d[\d.,'\s\p{Zs}]*([eE][+-]?\d+)?\s?[%\p{Sc}]?$"
+_NUMERIC = r"^-?\p{Sc}?\s?[+-]?[.,]?\d[\d.,'\s\p{Zs}]*([eE][+-]?\d+)?\s?[%\p{Sc}]?$"
 _CODE = r"^(-?0\d|\+\d{7,}$)"
-_DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4})([T ,].{0,30})?$"
+_DATE = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}"
+    r"|\d\d?[- ][A-Z][a-z]+[- ]\d{4}|[A-Z][a-z]+ \d\d?, \d{4})([T ,].{0,30})?$"
+)
 _EPOCH_OR_COMPACT_DATE = r"^(\d{9,19}(\.\d*)?|(19|20)\d\d[01]\d[0-3]\d)$"
 _IMAGE_FILE = r"(?i)\.(jpe?g|png|gif|webp|avif)($|[?#&/])"
 _BOOLEAN_WORDS = ({"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"})
@@ -58,7 +60,7 @@ class Inferred:
     """For a string: the type that the column resembles, and a cell that rules it out."""
 
 
-def infer_type(name: str, column: pa.Array, separator: str | None, images: bool) -> Inferred:
+def infer_type(name: str, column: pa.Array, notation: Notation, images: bool) -> Inferred:
     words = words_of(name)
     if is_list(column):
         return Inferred(_list_type(words, column, images))
@@ -67,10 +69,13 @@ def infer_type(name: str, column: pa.Array, separator: str | None, images: bool)
     text = without_placeholders(cells.as_text(column))
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         return Inferred("timestamp" if _are_epochs(words, text) else "double")
-    likely = _likely_type(words, text.drop_null(), separator, images)
+    try:
+        likely = _likely_type(words, text.drop_null(), notation.separator, images)
+    except CellError:  # a cell that was tried as a list is not one
+        return Inferred("string")
     try:
         if likely != "string":
-            as_property(column, likely, separator)
+            as_property(column, likely, notation)
     except CellError as error:
         return Inferred("string", (likely, error))
     return Inferred(likely)
@@ -90,10 +95,9 @@ def _likely_type(
     if share(matches(sample, LIST)) >= _MOST:
         return _written_list_type(words, text, images)
     if share(matches(sample, URL)) >= _MOST:
-        urls = as_members(text, lambda cells: split_urls(cells, separator))
-        is_single = len(urls.flatten()) == len(urls)
-        if images and _are_images(words, urls.flatten()):
-            return "image" if is_single else "imageList"
+        urls = as_members(text, partial(split_urls, separator=separator)).flatten()
+        if images and _are_images(words, urls):
+            return "image" if len(urls) <= len(text) else "imageList"
         return "string"
     if share(matches(sample, _NUMERIC)) >= _MOST and not (
         named_as_set and share(pc.match_substring(sample, separator or ","))
@@ -133,7 +137,7 @@ def _are_images(words: list[str], members: pa.Array) -> bool:
 def _number_type(words: list[str], text: pa.Array) -> PropertyType:
     if _CODE_NAMES.intersection(words[-2:] if words[-1:] == ["code"] else words[-1:]):
         return "string"
-    numbers = plain_numbers(text)
+    numbers = bare_numbers(text)
     if share(matches(numbers, _CODE)):
         return "string"
     has_fractions = share(matches(numbers, r"\d[.,eE]|^-?\.\d")) > 0
@@ -146,7 +150,7 @@ def _written_list_type(words: list[str], text: pa.Array, images: bool) -> Proper
     if not share(matches(sample, r"['\"]")):
         return "vector" if _are_vectors(words, split_numbers(text)) else "set"
     try:
-        members = as_members(sample, lambda cells: split_urls(cells, None)).flatten()
+        members = as_members(sample, partial(split_urls, separator=None)).flatten()
     except CellError:
         return "set"
     return "imageList" if images and _are_images(words, members) else "set"
@@ -177,10 +181,10 @@ def _are_sets(text: pa.Array, given_separator: str | None, named_as_set: bool) -
     divided = text.filter(pc.match_substring(text, separator or "|"))
     if not len(divided):
         return named_as_set and _are_short(text)
-    lists = as_property(divided, "set", separator)
-    members = lists.flatten()
     if named_as_set:
         return True
+    lists = as_property(divided, "set", Notation(separator))
+    members = lists.flatten()
     if not _are_short(members) or share(matches(divided, r"[.!?]$")) > 0.5:
         return False
     is_common = len(divided) >= len(text) / 5
@@ -189,7 +193,7 @@ def _are_sets(text: pa.Array, given_separator: str | None, named_as_set: bool) -
         return True
     if separator == "," and not (is_common and _lengths_vary(lists, text)):
         return False  # such as "Acme, Inc." or "Austen, Jane"
-    counted = as_property(text.unique(), "set", separator).flatten().value_counts()
+    counted = as_property(text.unique(), "set", Notation(separator)).flatten().value_counts()
     recurring = counted.field("values").filter(pc.greater(counted.field("counts"), 1))
     return share(pc.is_in(members, recurring)) > 0.6
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recengine.data.cells import CellError
+from recengine.data.cells import CellError, as_times
 from recengine.data.properties import PropertyType
-from recengine.data.property_cells import MAX_VECTOR_LENGTH, URL, as_property
+from recengine.data.property_cells import MAX_VECTOR_LENGTH, URL
 from recengine.errors import InvalidInputError
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
@@ -65,7 +65,7 @@ def _timestamp(value: Any) -> float:
     if abs(seconds) < 1e10:
         return seconds
     # As in a file, a number too large for seconds counts smaller units.
-    return float(as_property(pa.array([seconds]), "timestamp", None)[0].as_py())
+    return float(as_times(pa.array([seconds]))[0].as_py() / 1e6)
 
 
 def _string(value: Any) -> str:

@@ -20,10 +20,14 @@ TYPED = [
     ("x", ["12,50", "1.200,5", "3"], "double", [12.5, 1200.5, 3]),
     ("x", ["1,200.50", "1,300"], "double", [1200.5, 1300]),
     ("x", ["1\u00a0200", "7"], "int", [1200, 7]),
+    ("x", ["$1,200.50", "-$3", "#N/A"], "double", [1200.5, -3, None]),
+    ("x", ["12,50 €", "3 €"], "double", [12.5, 3]),
     ("x", ["TRUE", "false", ""], "boolean", [True, False, None]),
     ("x", ["Y", "n"], "boolean", [True, False]),
     ("x", ["2024-03-31", "2024-03-31T02:00:00+02:00"], "timestamp", [DAY, DAY]),
     ("x", ["1969-12-31"], "timestamp", [-86400]),
+    ("x", ["31/03/2024", "01/04/2024"], "timestamp", [DAY, DAY + 86400]),
+    ("x", ["31 Mar 2024"], "timestamp", [DAY]),
     ("createdAt", ["1711843200", "1711843200500"], "timestamp", [DAY, DAY + 0.5]),
     ("release_date", ["20240331"], "timestamp", [DAY]),
     ("views", ["1711843200"], "int", [1711843200]),
@@ -52,6 +56,7 @@ STRINGS = [
     ("x", ["+420123456789"]),
     ("x", ["0x10", "0x11"]),
     ("x", ["1,200", "3,400"]),
+    ("x", ["$3", "€4"]),
     ("zip_code", ["90210"]),
     ("gender", ["F", "F"]),
     ("country", ["NO", "NA"]),
@@ -98,6 +103,11 @@ def test_the_report_names_the_cell_that_kept_a_column_from_being_numbers(read_co
     entry, _ = read_column("price", ["1.5"] * 20 + ["ask us"])
     assert entry["type"] == "string"
     assert "line 22, 'ask us' is not a number" in entry["note"]
+
+
+def test_ambiguous_dates_are_not_guessed(read_column):
+    assert "dayFirst" in read_column("x", ["02/01/1970"])[0]["note"]
+    assert read_column("x", ["02/01/1970"], dayFirst=True)[1] == [86400]
 
 
 def test_a_set_separator_can_be_given(read_column):
