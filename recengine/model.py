@@ -18,6 +18,7 @@ from recengine.data.vocabulary import Vocabulary
 from recengine.errors import InvalidInputError
 from recengine.parallel.pool import Pool, single_threaded_blas
 from recengine.scoring.base import Scorer
+from recengine.scoring.content import ContentScorer
 from recengine.scoring.factors import FactorScorer
 from recengine.scoring.ranking import Ranking, rank
 from recengine.scoring.registry import SCORERS
@@ -67,15 +68,21 @@ class Model:
         return self._ids_of(rank(scores, self.popularity, _checked(count), allowed=others))[0]
 
     def rank(
-        self, histories: Histories, count: int, exclude_seen: bool = True, pool: Pool | None = None
+        self,
+        histories: Histories,
+        count: int,
+        exclude_seen: bool = True,
+        pool: Pool | None = None,
+        allowed: Array | None = None,
     ) -> Ranking:
-        """A list for each history, whose items are numbered as in `items`."""
+        """A list for each history, whose items are numbered as in `items`, as is the mask `allowed`."""
         size = int(np.clip(_SCORES_A_BLOCK // max(len(self.items), 1), *_BLOCK_ROWS))
 
         def rank_block(start: int) -> Ranking:
             block = histories.slice(start, start + size)
             excluded = block.pairs if exclude_seen else None
-            return rank(self.scorer.score_items(block), self.popularity, _checked(count), excluded)
+            scores = self.scorer.score_items(block)
+            return rank(scores, self.popularity, _checked(count), excluded, allowed)
 
         with single_threaded_blas():
             blocks = (pool or Pool()).map(rank_block, range(0, max(len(histories), 1), size))
@@ -84,17 +91,17 @@ class Model:
     @property
     def uses_content(self) -> bool:
         """Whether `with_items` can make new items recommendable."""
-        return self.scorer.uses_content
+        return isinstance(self.scorer, ContentScorer)
 
     def with_items(self, ids: Vocabulary, properties: Properties) -> Self:
         """The same model, able to recommend these items; `properties` has a row for each id.
 
-        Unknown ids are appended to `items`. They, and known items that the model describes by
-        content alone, are described anew. A model that uses no content stays as it is.
+        Unknown ids are appended to `items`. They, and known items that nobody liked in training,
+        are described by these properties. A model that uses no content stays as it is.
         """
         if len(properties) != len(ids):
             raise InvalidInputError(f"Give a row of properties for each of the {len(ids):,} ids.")
-        if not self.uses_content or not len(ids):
+        if not isinstance(self.scorer, ContentScorer):
             return self
         positions = self.items.find_all(ids).copy()
         is_new = positions < 0

@@ -64,6 +64,7 @@ def fit(
     """`on_progress` hears the share done after each epoch, and may raise to stop the training."""
     data.require_liking()
     algorithm.require(data.item_properties.types, data.user_properties.types)
+    params = params.for_data(data)
     needed, free = algorithm.memory(data, params), psutil.virtual_memory().available
     if needed > free:
         raise TrainingError(

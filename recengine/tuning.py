@@ -63,10 +63,17 @@ def run_study(
     seconds_spent: float = 0,
     on_trial: Callable[[Trial], None] = lambda trial: None,
     on_progress: Progress = lambda share: None,
+    precedents: Sequence[Trial] = (),
 ) -> Study:
-    """Continue from the `earlier` trials of the same plan and data, if there are any."""
+    """Continue from the `earlier` trials of the same plan and data, if there are any.
+
+    `precedents` are trials of another search on this dataset. With an `als` one among them, `cdl`
+    starts from the best, and needs no `als` search of its own.
+    """
     started = time.time() - seconds_spent
     data.require_liking()
+    for name in plan.algorithms:
+        find_algorithm(name).require(data.item_properties.types, data.user_properties.types)
     seed = plan.seed or 0
     folds = make_folds(data, plan.split, seed)
     metrics = Metric.parse(plan.metric).with_siblings()
@@ -85,10 +92,10 @@ def run_study(
     validation_baseline = scored(folds.validation, "popular", {})
     test_baseline = scored(folds.test, "popular", {})
     budget = plan.budget.for_data(data)
-    search = Search(plan, budget, folds.validation, cores, started, earlier, report)
+    search = Search(plan, budget, folds.validation, cores, started, earlier, report, precedents)
     search.run()
     if (best := search.best) is None:
-        raise TrainingError(f"Every trial failed. The first said: {search.trials[0].error}")
+        raise TrainingError(f"Every trial failed. The first said: {search.entrants[0].error}")
 
     test = scored(folds.test, best.algorithm, best.params)
     on_progress((1 + _SEARCH_SHARE) / 2)

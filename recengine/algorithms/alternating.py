@@ -100,16 +100,36 @@ class Alternation:
         self._basis = np.eye(width)
         self._gram = (self._items.vectors.T @ self._items.vectors).astype(np.float64)
         self._penalties: dict[_Side, Array] = {}
+        self._priors: Array = np.empty((0, 0), np.float32)
 
     def solve_users(self) -> None:
         self._solve(self._users, self._items)
 
-    def solve_items(self) -> None:
-        self._solve(self._items, self._users)
+    def solve_items(self, priors: Array | None = None) -> None:
+        """Once the items are anchored, each is drawn towards its row of `priors`, not towards zero."""
+        self._solve(self._items, self._users, priors)
+
+    def anchor_items(self, pull: float) -> None:
+        """From now on each factor keeps its meaning, so that priors can be learnt for it.
+
+        Every item is then regularised by `pull` times the mean of those that have likes.
+        """
+        weights = self._items.regularization
+        weights[:] = pull * weights[np.diff(self._items.offsets) > 0].mean()
+        self._priors = self._pool.zeros(*self._items.vectors.shape)
+
+    def item_factors(self) -> Array:
+        factors: Array = self._items.vectors @ self._basis[: self._factors].T.astype(np.float32)
+        return factors
+
+    @property
+    def _has_plain_basis(self) -> bool:
+        """Without biases or priors no column has a meaning, so any basis serves as the plain one."""
+        return self._users.pinned is not None or len(self._priors) > 0
 
     def export(self, score: Literal["dot", "cosine"]) -> FactorScorer:
         """Call it after `solve_items`."""
-        if self._users.pinned is not None:
+        if self._has_plain_basis:
             self._turn_to_plain_basis()
         rotation, terms = _diagonalise(self._gram, self._used, self._users.pinned)
         vectors = aligned_zeros(*self._items.vectors.shape)
@@ -126,14 +146,15 @@ class Alternation:
             user_vectors=self._users.vectors[:, : self._used],
         )
 
-    def _solve(self, side: _Side, other: _Side) -> None:
+    def _solve(self, side: _Side, other: _Side, priors: Array | None = None) -> None:
         for_side, for_other = self._balance(side, other)
         gram = for_other.T @ self._gram @ for_other
         rotation, terms = _diagonalise(gram, self._used, side.pinned)
         for_side, for_other = for_side @ rotation, for_other @ rotation
-        # Without biases no column has a meaning, so any basis serves as the plain one.
-        self._basis = np.eye(self._width) if side.pinned is None else rotation
+        self._basis = rotation if self._has_plain_basis else np.eye(self._width)
         self._transform(other, for_other)
+        if priors is not None:
+            np.matmul(priors, rotation[: self._factors].astype(np.float32), out=self._priors)
 
         overshoots = 2 <= self._half_steps < self._last_half_step
         work = partial(
@@ -142,6 +163,7 @@ class Alternation:
             for_side.astype(np.float32),
             other.vectors,
             terms,
+            self._priors if priors is not None else self._priors[:0],
             self._alpha,
             _RELAXATION if overshoots else 1.0,
         )
@@ -158,11 +180,12 @@ class Alternation:
         iterations to approach.
         """
         for_side, for_other = self._basis.T.copy(), self._basis.T.copy()
-        if side in self._penalties:
+        if side in self._penalties and not len(self._priors):
             plain = self._basis[: self._factors]
             mine, theirs = (plain @ self._penalties[s] @ plain.T for s in (side, other))
             # The ridge keeps unused directions still, when there are more factors than the data has.
-            ridge = np.eye(self._factors) * (1e-5 * np.trace(mine + theirs) + 1e-30)
+            size = np.trace(self._penalties[side] + self._penalties[other])
+            ridge = np.eye(self._factors) * (1e-5 * size + 1e-30)
             root = np.linalg.cholesky(mine + ridge)
             sizes, axes = np.linalg.eigh(root.T @ (theirs + ridge) @ root)
             scales = sizes**0.25
@@ -215,18 +238,20 @@ def _solve_part(
     matrix: Array,
     others: Array,
     terms: Array,
+    priors: Array,
     alpha: float,
     relaxation: float,
     part: range,
 ) -> Array:
     """Transform, solve and sum each block while it is in the cache. Gives the Gram and penalty."""
     sums = np.zeros((2, *matrix.shape))
-    no_priors = np.empty((0, 0), np.float32)
     for rows in _blocks(part):
         block, weights = side.vectors[rows], side.regularization[rows]
         block[:] = block @ matrix
         cells = side.offsets[rows.start : rows.stop + 1], side.indices, side.strengths
-        solve_rows(block, others, terms, *cells, alpha, weights, no_priors, _CG_STEPS, relaxation)
+        solve_rows(
+            block, others, terms, *cells, alpha, weights, priors[rows], _CG_STEPS, relaxation
+        )
         sums[0] += block.T @ block
         if not side.is_regularized_evenly:
             weighted = block * np.sqrt(weights)[:, None]

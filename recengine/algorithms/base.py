@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from pydantic import ConfigDict
 
@@ -29,6 +29,10 @@ class Params(Options):
     """An algorithm's hyper-parameters, snake_case everywhere."""
 
     model_config = ConfigDict(alias_generator=None)
+
+    def for_data(self, data: Dataset) -> Self:
+        """Override this to fill in the defaults that depend on the data."""
+        return self
 
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
@@ -68,6 +72,8 @@ class Algorithm(Generic[P]):
     memory: Callable[[Dataset, P], int]
     """About how many bytes training needs, beyond the data."""
     needs: tuple[Need, ...] = ()
+    starts_from: str | None = None
+    """A cheaper algorithm, whose best trial tells a search where the shared parameters belong."""
 
     def require(
         self, item_types: Mapping[str, PropertyType], user_types: Mapping[str, PropertyType]

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
 from recengine.bundles import read_bundle, write_bundle
+from recengine.data.catalogue import CatalogueOptions, Entity, read_catalogue
 from recengine.data.events import Events, read_events
 from recengine.data.feedback import Feedback, Kind
 from recengine.data.histories import Histories
@@ -93,6 +95,34 @@ class Dataset:
         feedback = Feedback.parse(self.histories.feedback.model_dump(by_alias=False) | changes)
         return replace(self, histories=replace(self.histories, feedback=feedback))
 
+    def with_items(self, catalogue: Any, **options: Any) -> Self:
+        """With the properties in a file or table that has one item a row. Unseen ids are added.
+
+        The options are those of `CatalogueOptions`, such as `types={"price": "double"}`.
+
+        >>> data = Dataset.from_frame({"user": ["ann"], "item": ["tea"]})
+        >>> data = data.with_items({"item": ["jam", "tea"], "price": [4.5, 3.0]})
+        >>> data.items.at(np.arange(2)), data.item_properties.to_rows()
+        (['tea', 'jam'], [{'price': 3.0}, {'price': 4.5}])
+        """
+        return self.with_item_properties(*_read_catalogue(catalogue, "item", options))
+
+    def with_users(self, catalogue: Any, **options: Any) -> Self:
+        """As `with_items`, for users."""
+        return self.with_user_properties(*_read_catalogue(catalogue, "user", options))
+
+    def with_item_properties(self, ids: Vocabulary, properties: Properties) -> Self:
+        """With a row of `properties` for each of `ids`. Unknown ids become items without events."""
+        items, item_properties = _joined(self.items, self.item_properties, ids, properties)
+        histories = replace(self.histories, item_count=len(items))
+        return replace(self, items=items, histories=histories, item_properties=item_properties)
+
+    def with_user_properties(self, ids: Vocabulary, properties: Properties) -> Self:
+        users, user_properties = _joined(self.users, self.user_properties, ids, properties)
+        offsets = np.pad(self.histories.offsets, (0, len(users) - len(self.users)), mode="edge")
+        histories = replace(self.histories, offsets=offsets)
+        return replace(self, users=users, histories=histories, user_properties=user_properties)
+
     def where(self, keep: np.ndarray) -> Self:
         """The same users and items, with only the marked events."""
         return replace(self, histories=self.histories.where(keep))
@@ -128,3 +158,22 @@ class Dataset:
             Properties.from_content(content["item_properties"]),
             Properties.from_content(content["user_properties"]),
         )
+
+
+def _read_catalogue(
+    table: Any, entity: Entity, options: dict[str, Any]
+) -> tuple[Vocabulary, Properties]:
+    parsed = CatalogueOptions.parse(options)
+    is_file = isinstance(table, str | PathLike)
+    source = open_source(Path(table), parsed) if is_file else FrameSource(table, parsed)
+    catalogue = read_catalogue(source, entity)
+    return catalogue.ids, catalogue.properties
+
+
+def _joined(
+    known: Vocabulary, old: Properties, ids: Vocabulary, new: Properties
+) -> tuple[Vocabulary, Properties]:
+    """A new property replaces an old one of the same name."""
+    union = Vocabulary(pa.concat_arrays([known.ids, ids.ids]).unique())
+    old, new = old.take(known.find_all(union)), new.take(ids.find_all(union))
+    return union, Properties(len(union), old.types | new.types, old.columns | new.columns)

@@ -23,7 +23,8 @@ def score_fold(model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool) 
     shown = fold.shown
     if shown.item_count > len(model.items):  # the extra items are all hidden ones
         shown = replace(shown, item_count=len(model.items))
-    items = model.rank(shown, longest, pool=pool).items
+    allowed = None if fold.candidates is None else fold.candidates[: len(model.items)]
+    items = model.rank(shown, longest, pool=pool, allowed=allowed).items
     keys = np.arange(len(items))[:, None] * fold.hidden.width + items
     hits = np.zeros((len(items), longest), bool)
     hits[:, : items.shape[1]] = np.isin(keys, fold.hidden.keys) & (items >= 0)
@@ -32,7 +33,8 @@ def score_fold(model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool) 
 
     def value(metric: Metric) -> float:
         if metric.name == COVERAGE:
-            return _coverage(items[:, : metric.cutoff], fold.hidden.width)
+            offered = fold.hidden.width if fold.candidates is None else fold.candidates.sum()
+            return _coverage(items[:, : metric.cutoff], offered)
         per_list = PER_LIST[metric.name](hits[:, : metric.cutoff], fold.hidden.lengths)
         return float(np.average(per_list, weights=weights))
 
@@ -44,12 +46,16 @@ def _coverage(items: Array, catalogue_size: int) -> float:
 
 
 def evaluate(
-    model: Model, test: Dataset, metrics: Sequence[str] = ("ndcg@10", "recall@10")
+    model: Model,
+    test: Dataset,
+    metrics: Sequence[str] = ("ndcg@10", "recall@10"),
+    among: Sequence[str] | None = None,
 ) -> dict[str, float]:
     """Score a model on your own test data. Each user is shown their training history.
 
     Users and items that occur only in `test` count: such a user gets the popular items, and such an
-    item is always missed.
+    item is always missed, unless the model was given its properties. With `among`, only those items
+    are ranked, and only they count.
     """
     parsed = [Metric.parse(metric) for metric in metrics]
     users, items = _union(model.users, test.users), _union(model.items, test.items)
@@ -60,7 +66,11 @@ def evaluate(
     rows = users.find_all(test.users)[test.histories.rows]
     shape = len(users), len(items)
     held_out = Histories.from_events(rows, shape, test.histories.feedback, **columns)
-    fold = Fold.of(train, held_out, None, np.random.default_rng(0))
+    candidates = None
+    if among is not None:
+        candidates = np.isin(np.arange(len(items)), items.find(map(str, among)))
+        held_out = held_out.where(candidates[held_out.items])
+    fold = replace(Fold.of(train, held_out, None, np.random.default_rng(0)), candidates=candidates)
     if not len(fold):
         raise InvalidInputError("Nobody in the test data likes an item that is new to them.")
     return score_fold(model, fold, parsed, Pool())

@@ -19,6 +19,8 @@ class Fold:
     shown: Histories
     hidden: Pairs
     users: Array
+    candidates: Array | None = None
+    """Marks the items that the lists are made from, if not all."""
 
     @classmethod
     def of(

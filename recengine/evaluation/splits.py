@@ -1,7 +1,7 @@
 """Ways to hold data out. Each is applied twice: for the test fold, and in the rest for validation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from recengine.errors import InvalidInputError
 from recengine.evaluation.folds import Fold, sample
 from recengine.options import Options
 
-Method: TypeAlias = Literal["users", "time", "leave-last-out", "random"]
+Method: TypeAlias = Literal["users", "time", "leave-last-out", "random", "cold-items"]
 
 _DEFAULT_SHARE = 0.1
 _DEFAULT_REPEATS = 10
@@ -28,7 +28,7 @@ class Split(Options):
     """By default `time` if most events have timestamps, otherwise `users`; or, where that leaves
     too little to measure, the next of those and `random`."""
     share: Annotated[float, Field(gt=0, le=0.5)] | None = None
-    """How much is held out (0.1): of users, of the latest events, or of liked pairs."""
+    """How much is held out (0.1): of users, of the latest events, of liked pairs, or of items."""
     repeats: Annotated[int, Field(ge=1, le=100)] | None = None
     """For `users`: how many of a user's items are hidden, one at a time (10)."""
     max_lists: Annotated[int, Field(ge=100)] = 20_000
@@ -135,6 +135,14 @@ def _at_random(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
     return _hiding(data, np.isin(data.histories.keys, hidden), split, rng)
 
 
+def _by_items(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
+    """The model sees no event of these items, and must order them, and only them, by content."""
+    liked = np.unique(data.histories.liked.columns)
+    is_cold = np.zeros(len(data.items), bool)
+    is_cold[sample(liked, _held_out_count(len(liked), split), rng)] = True
+    return replace(_hiding(data, is_cold[data.histories.items], split, rng), candidates=is_cold)
+
+
 def _times(data: Dataset, method: Method) -> Array:
     if data.event_count and (data.histories.times == NO_TIME).all():
         raise InvalidInputError(
@@ -153,4 +161,5 @@ _SPLITTERS: dict[Method, Callable[[Dataset, Split, np.random.Generator], Fold]] 
     "time": _by_time,
     "leave-last-out": _leaving_last_out,
     "random": _at_random,
+    "cold-items": _by_items,
 }

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 from recengine.arrays import Array
 from recengine.data.histories import Histories
-from recengine.data.properties import Properties
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +16,6 @@ class Scorer(ABC):
     """
 
     family: ClassVar[str]
-    uses_content: ClassVar[bool] = False
 
     @abstractmethod
     def score_items(self, histories: Histories) -> Array:
@@ -26,13 +24,6 @@ class Scorer(ABC):
     @abstractmethod
     def score_similar(self, items: Array) -> Array:
         """A row for each of these items."""
-
-    def with_items(self, positions: Array, properties: Properties, item_count: int) -> Self:
-        """Grown to `item_count` items, with those at `positions` described by these properties.
-
-        Only a scorer that `uses_content` is asked. Every added item is among the positions.
-        """
-        raise NotImplementedError
 
     def without_users(self) -> Self:
         """Without anything about single users that scoring does not need."""

@@ -1,9 +1,11 @@
 """Every family of scorer, by the name that stored models know it by."""
 
 from recengine.scoring.base import Scorer
+from recengine.scoring.encoded import EncodedFactorScorer
 from recengine.scoring.factors import FactorScorer
 from recengine.scoring.popularity import PopularityScorer
+from recengine.scoring.profiles import ProfileScorer
 
-_LISTED: list[type[Scorer]] = [FactorScorer, PopularityScorer]
+_LISTED: list[type[Scorer]] = [EncodedFactorScorer, FactorScorer, PopularityScorer, ProfileScorer]
 
 SCORERS = {scorer.family: scorer for scorer in _LISTED}

@@ -78,12 +78,10 @@ class Plan(Options):
         for key, spec in self.space.items():
             if key not in parameters and not (key in fields and isinstance(spec, dict)):
                 raise unknown_name("entry in space", key, dict.fromkeys(parameters))
-        return {
-            name: Space.of(
-                ALGORITHMS[name],
-                {key: spec for key, spec in self.space.items() if key in fields[name]}
-                | self.space.get(name, {}),
-                data,
-            )
-            for name in self.algorithms
-        }
+        return {name: Space.of(ALGORITHMS[name], self.overrides(name), data) for name in fields}
+
+    def overrides(self, algorithm: str) -> dict[str, Any]:
+        """The part of `space` that applies to this algorithm."""
+        fields = ALGORITHMS[algorithm].params.model_fields
+        general = {key: spec for key, spec in self.space.items() if key in fields}
+        return general | dict(self.space.get(algorithm, {}))

@@ -1,0 +1,1 @@
+"""From typed properties to the features that content models learn from."""

@@ -1,0 +1,1 @@
+"""The torch trainers. Nothing that serves a model imports this package."""

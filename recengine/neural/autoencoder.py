@@ -1,0 +1,109 @@
+"""CDL's stacked denoising autoencoder, whose cost follows the tokens present and not all there are.
+
+The first layer sums the rows of an item's tokens. The last one reconstructs a sample of the columns
+in each batch, weighted so that the loss is an unbiased estimate of the whole squared error.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from recengine.arrays import Array
+from recengine.features.matrix import Features
+from recengine.scoring.encoded import Activation
+
+_SAMPLED_COLUMNS = 256
+# Whatever a rare token's weights start with, they keep as noise, so they start near zero.
+_FIRST_DEVIATION = 0.003
+# With every unit switched on, the network starts as a linear map, which needs the least data.
+_HIDDEN_INTERCEPT = 0.1
+
+
+class Layer(NamedTuple):
+    weights: Tensor
+    intercepts: Tensor
+
+
+class Autoencoder:
+    """`sizes` runs from the features' width to the code's; the decoder mirrors it.
+
+    All randomness comes from `rng`, so torch's global state is neither used nor changed.
+    """
+
+    def __init__(
+        self, features: Features, sizes: list[int], activation: Activation, rng: np.random.Generator
+    ) -> None:
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._rng = rng
+        self._activate = torch.relu if activation == "relu" else torch.sigmoid
+        first, *inner = itertools.pairwise(sizes)
+        self.encoder = [self._layer(*first, _FIRST_DEVIATION)]
+        self.encoder += [self._layer(inputs, outputs, inputs**-0.5) for inputs, outputs in inner]
+        self._decoder = [
+            self._layer(inputs, outputs, inputs**-0.5) for outputs, inputs in inner[::-1]
+        ]
+        for hidden in (*self.encoder[:-1], *self._decoder):
+            torch.nn.init.constant_(hidden.intercepts, _HIDDEN_INTERCEPT)
+        # A row for each column of the features, so that a sample of them is quick to gather.
+        self._output = Layer(self._parameter(np.zeros(first)), self._parameter(np.zeros(first[0])))
+        squares = features.column_squares()
+        self._chances = squares / squares.sum()
+
+    def parameters(self) -> list[Tensor]:
+        return [*itertools.chain(*self.encoder, *self._decoder, self._output)]
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def encode(self, batch: Features, masking: float = 0, dropout: float = 0) -> Tensor:
+        (weights, intercepts), *inner = self.encoder
+        tokens = batch.tokens
+        values = intercepts + functional.embedding_bag(
+            self.tensor(tokens.indices),
+            weights,
+            self.tensor(tokens.indptr[:-1]),
+            mode="sum",
+            per_sample_weights=self._dropped(self.tensor(tokens.data), masking),
+        )
+        if batch.dense.size:
+            dense = self._dropped(self.tensor(batch.dense), masking)
+            values = torch.addmm(values, dense, weights[tokens.shape[1] :])
+        for weights, intercepts in inner:
+            values = torch.addmm(
+                intercepts, self._dropped(self._activate(values), dropout), weights
+            )
+        return values
+
+    def reconstruction_errors(self, codes: Tensor, batch: Features, dropout: float = 0) -> Tensor:
+        """For each row, an estimate of the squared distance from its decoded code to its features."""
+        values = codes
+        for weights, intercepts in self._decoder:
+            values = self._dropped(
+                self._activate(torch.addmm(intercepts, values, weights)), dropout
+            )
+        drawn = self._rng.choice(len(self._chances), _SAMPLED_COLUMNS, p=self._chances)
+        columns, times = np.unique(drawn, return_counts=True)
+        stands_for = (times / (_SAMPLED_COLUMNS * self._chances[columns])).astype(np.float32)
+        weights, intercepts = (part.index_select(0, self.tensor(columns)) for part in self._output)
+        errors = functional.linear(values, weights, intercepts) - self.tensor(
+            batch.columns(columns)
+        )
+        return errors.square() @ self.tensor(stands_for)
+
+    def _dropped(self, values: Tensor, share: float) -> Tensor:
+        """What is left is scaled up, so that the same weights fit values with nothing dropped."""
+        if not share:
+            return values
+        kept = self._rng.random(tuple(values.shape), np.float32) >= share
+        return values * self.tensor(kept / np.float32(1 - share))
+
+    def _layer(self, inputs: int, outputs: int, deviation: float) -> Layer:
+        weights = deviation * self._rng.standard_normal((inputs, outputs), np.float32)
+        return Layer(self._parameter(weights), self._parameter(np.zeros(outputs)))
+
+    def _parameter(self, values: Array) -> Tensor:
+        return self.tensor(values.astype(np.float32)).requires_grad_()

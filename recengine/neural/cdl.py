@@ -1,0 +1,103 @@
+"""The network's half of CDL: learning to give each item's factors from its features."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from recengine.arrays import Array
+from recengine.features.matrix import Features
+from recengine.neural.autoencoder import Autoencoder
+from recengine.parallel.pool import Cores
+
+if TYPE_CHECKING:
+    from recengine.algorithms.cdl import CdlParams
+
+_FEWEST_BATCHES = 16
+_ENCODED_AT_ONCE = 8192
+_MOMENTUM = 0.9
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+class FactorNetwork:
+    """It works on factors scaled to a mean square length of one, whatever their size in ALS.
+
+    Only the items that are `liked` have factors to learn from; all are reconstructed.
+    """
+
+    def __init__(
+        self,
+        features: Features,
+        factors: Array,
+        liked: Array,
+        params: "CdlParams",
+        cores: Cores,
+        seed: int,
+    ) -> None:
+        self._features, self._liked, self._params = features, liked, params
+        self._cores = cores
+        self._rng = np.random.default_rng(seed)
+        self._scale = math.sqrt(np.vdot(factors, factors) / liked.sum()) or 1
+        sizes = [features.width, *[params.hidden_size] * params.depth, params.factors]
+        with _threads(cores()):
+            self._autoencoder = Autoencoder(features, sizes, params.activation, self._rng)
+
+        parameters, decay = self._autoencoder.parameters(), 2 * params.weight_decay / len(features)
+        self._optimizer = (
+            torch.optim.Adam(parameters, weight_decay=decay, fused=True)
+            if params.optimizer == "adam"
+            else torch.optim.SGD(parameters, momentum=_MOMENTUM, weight_decay=decay, fused=True)
+        )
+        batches = max(_FEWEST_BATCHES, math.ceil(len(features) / params.batch_size))
+        self._batches = min(batches, len(features))
+        self._steps_done = 0
+
+    def train_epoch(self, factors: Array) -> None:
+        with _threads(self._cores()):
+            for rows in np.array_split(self._rng.permutation(len(self._features)), self._batches):
+                self._learn(rows, factors[rows] / self._scale)
+
+    def _learn(self, rows: Array, targets: Array) -> None:
+        params, network = self._params, self._autoencoder
+        batch = self._features.take(rows)
+        codes = network.encode(batch, params.masking, params.dropout)
+        misses = codes - network.tensor(targets)
+        losses = misses.square().sum(1) * network.tensor(self._liked[rows])
+        if params.reconstruction_weight:
+            errors = network.reconstruction_errors(codes, batch, params.dropout)
+            losses = losses + params.reconstruction_weight * errors
+
+        share_left = 1 - self._steps_done / (self._batches * params.iterations)
+        self._optimizer.param_groups[0]["lr"] = params.learning_rate * share_left
+        self._optimizer.zero_grad()
+        torch.autograd.backward(losses.mean())
+        self._optimizer.step()
+        self._steps_done += 1
+
+    def predict(self) -> Array:
+        """Every item's factors, from its unmasked features."""
+        factors = np.empty((len(self._features), self._params.factors), np.float32)
+        with torch.no_grad(), _threads(self._cores()):
+            for start in range(0, len(factors), _ENCODED_AT_ONCE):
+                rows = slice(start, start + _ENCODED_AT_ONCE)
+                codes = self._autoencoder.encode(self._features.take(rows))
+                factors[rows] = self._scale * codes.numpy(force=True)
+        return factors
+
+    def export(self) -> tuple[list[Array], list[Array]]:
+        """The encoder's weights and intercepts, with the scale folded into its last layer."""
+        layers = [[part.numpy(force=True) for part in layer] for layer in self._autoencoder.encoder]
+        layers[-1] = [self._scale * part for part in layers[-1]]
+        return [weights for weights, _ in layers], [intercepts for _, intercepts in layers]
