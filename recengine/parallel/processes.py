@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky import ProcessPoolExecutor, process_executor
 from joblib.externals.loky.backend import resource_tracker
 
 from recengine.arrays import Array
@@ -25,7 +25,12 @@ _FILES: dict[int, Path] = {}
 
 def start_workers(count: int, **options: Any) -> ProcessPoolExecutor:
     """Loky starts fresh interpreters: it never forks, and never runs the caller's script again."""
-    return ProcessPoolExecutor(count, env=_ONE_BLAS_THREAD, **options)
+    return ProcessPoolExecutor(count, initializer=_allow_growth, env=_ONE_BLAS_THREAD, **options)
+
+
+def _allow_growth() -> None:
+    """Loky takes 300 MB of newly mapped data for a leak and restarts the worker. It has no option."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
 
 
 class SharedFolder:

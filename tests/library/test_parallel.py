@@ -1,9 +1,11 @@
 import multiprocessing
+import os
 import threading
 from contextlib import closing
 
 import numpy as np
 import pytest
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from recengine import Dataset, train
@@ -32,6 +34,21 @@ def test_a_pool_writes_shared_arrays_keeps_order_and_passes_errors_on(kind):
         with pytest.raises(IndexError):
             pool.map(double, range(9))
     assert target.tolist() == [0, 2, 4, 6, 8, 10, 12]
+
+
+def test_a_worker_that_maps_a_large_array_is_not_restarted():
+    with closing(ProcessPool(lambda: 1)) as pool:
+        small = pool.zeros(1)
+        large = pool.zeros(320, 1 << 18)
+
+        def worker_after_reading(array):
+            def read(_):
+                process_executor._MEMORY_LEAK_CHECK_DELAY = 0
+                return os.getpid() + int(array.max())
+
+            return pool.map(read, [0])[0]
+
+        assert len({worker_after_reading(array) for array in (small, large, small)}) == 1
 
 
 def test_a_pool_follows_the_cores_that_it_is_given_now():
