@@ -9,80 +9,114 @@ cell, it minimises
 Unlike the thesis's Algorithm 2, biases count in the missing cells too, and are regularised.
 """
 
+import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field
 
 from recengine.algorithms.alternating import Alternation
 from recengine.algorithms.base import Algorithm, Params, Searched, Trainer
 from recengine.data.dataset import Dataset
+from recengine.data.pairs import Pairs
 from recengine.parallel.pool import Pool
 from recengine.scoring.factors import FactorScorer, Regularization
 from recengine.search.ranges import Interval, Range
 
-# Each mode multiplies `regularization` by something of another size, so each has its own values.
-_USUAL_REGULARIZATION = {
-    "constant": (30.0, Interval(low=0.3, high=1000, log=True)),
-    "count": (0.3, Interval(low=0.003, high=10, log=True)),
-    "ials": (0.05, Interval(low=0.003, high=1, log=True)),
-}
+# These three were chosen on validation parts of MovieLens, CiteULike, Gowalla and Online Retail.
+_LIKED_SHARE_OF_WEIGHT = 0.15
+_DEFAULT_ALPHAS = (2, 100)
+_REGULARIZATION_PER_WEIGHT = 0.008
 
 
 class AlsParams(Params):
     factors: Annotated[
-        int, Field(ge=1, le=4096), Searched(Interval(low=8, high=256, log=True, integer=True))
+        int, Field(ge=1, le=4096), Searched(Interval(low=8, high=512, log=True, integer=True))
     ] = 64
     """The length of each user's and item's vector."""
     alpha: Annotated[
-        float, Field(ge=0.001, le=100_000), Searched(Interval(low=0.3, high=200, log=True))
-    ] = 5
-    """A liked cell weighs 1 + alpha * strength, and any other cell 1."""
+        float | None, Field(ge=0.001, le=100_000), Searched(Interval(low=0.2, high=1000, log=True))
+    ] = None
+    """A liked cell weighs 1 + alpha * strength, and any other cell 1. By default from 2 for dense
+    data to 100 for sparse data."""
     regularization_mode: Literal["constant", "count", "ials"] = "ials"
     """What multiplies a row's regularization: 1, its number of likes, or that number plus the other
     side's size over alpha (Rendle et al. 2022)."""
     regularization: Annotated[
-        float,
-        Field(
-            ge=0,
-            le=1e12,
-            default_factory=lambda chosen: _USUAL_REGULARIZATION[chosen["regularization_mode"]][0],
-        ),
-    ]
-    """By default 30, 0.3 or 0.05, for the modes `constant`, `count` and `ials`."""
+        float | None, Field(ge=0, le=1e12), Searched(Interval(low=0.001, high=1000, log=True))
+    ] = None
+    """By default chosen to suit alpha, the mode and the data's density."""
     biases: bool = False
     """Learn a bias for each user and item."""
     score: Literal["dot", "cosine"] = "dot"
     """How vectors are compared when ranking. The cosine leaves the biases out."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 8
 
+    def for_data(self, data: Dataset) -> Self:
+        alpha, regularization = self.weights(data.histories.liked)
+        return self.model_copy(update={"alpha": alpha, "regularization": regularization})
+
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
-        _, regularization = _USUAL_REGULARIZATION[fixed.get("regularization_mode", "ials")]
-        return super().search_ranges(fixed, data) | {"regularization": regularization}
+        """The best values differ a hundredfold between datasets, but lie near their defaults."""
+        ranges = super().search_ranges(fixed, data)
+        if data is None:
+            return ranges
+        alpha, regularization = cls.parse(fixed).weights(data.histories.liked)
+        around = {"alpha": (alpha, 10), "regularization": (regularization, 30)}
+        return ranges | {
+            name: Interval(low=_rounded(middle / ratio), high=_rounded(middle * ratio), log=True)
+            for name, (middle, ratio) in around.items()
+            if name not in fixed
+        }
 
-    def regularization_against(self, others: int) -> Regularization:
-        """For the rows of one side, when the other side has this many."""
-        if self.regularization_mode == "constant":
-            return Regularization(self.regularization, 0)
-        unobserved = others / self.alpha if self.regularization_mode == "ials" else 0
-        return Regularization(self.regularization * unobserved, self.regularization)
+    def weights(self, liked: Pairs) -> tuple[float, float]:
+        """Alpha and the regularization: as set, or else what suits these likes."""
+        users, items = _active_sizes(liked)
+        balanced = _LIKED_SHARE_OF_WEIGHT * users * items / liked.strengths.sum(dtype=float)
+        alpha = self.alpha or _rounded(np.clip(balanced, *_DEFAULT_ALPHAS))
+        if self.regularization is not None:
+            return alpha, self.regularization
+        # Likes that weigh less than the balance can bear less, or all factors shrink to zero.
+        for_ials = _REGULARIZATION_PER_WEIGHT * (1 + alpha) * math.sqrt(alpha / balanced)
+        # The other modes give a typical row the same lambda.
+        others = math.sqrt(users * items)
+        likes = len(liked.columns) / others
+        multiples = {"constant": 1, "count": likes, "ials": likes + others / alpha}
+        return alpha, _rounded(for_ials * multiples["ials"] / multiples[self.regularization_mode])
+
+
+def _active_sizes(liked: Pairs) -> tuple[int, int]:
+    """How many users and items have a like."""
+    return int((liked.lengths > 0).sum()), int((liked.transposed.lengths > 0).sum())
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 class AlsTrainer(Trainer):
     def __init__(self, data: Dataset, params: AlsParams, pool: Pool, seed: int) -> None:
         liked = data.histories.liked
-        active_users = int((liked.lengths > 0).sum())
-        active_items = int((liked.transposed.lengths > 0).sum())
+        alpha, regularization = params.weights(liked)
+        active_users, active_items = _active_sizes(liked)
+
+        def against(others: int) -> Regularization:
+            if params.regularization_mode == "constant":
+                return Regularization(regularization, 0)
+            unobserved = others / alpha if params.regularization_mode == "ials" else 0
+            return Regularization(regularization * unobserved, regularization)
+
         self.epochs = params.iterations
         self._score = params.score
         self._alternation = Alternation(
             liked,
             params.factors,
             params.biases,
-            params.alpha,
-            params.regularization_against(active_items),
-            params.regularization_against(active_users),
+            alpha,
+            against(active_items),
+            against(active_users),
             params.iterations,
             pool,
             seed,

@@ -29,12 +29,15 @@ class Space:
         prefix = f"space.{algorithm.name}"
         varied = {name: spec for name, spec in overrides.items() if _is_range(spec)}
         fixed = {name: spec for name, spec in overrides.items() if name not in varied}
-        defaults = algorithm.parse(fixed, prefix).model_dump()
-        fixed = {name: defaults[name] for name in fixed}
-        declared = algorithm.params.search_ranges(fixed, data)
-        ranges = {name: range_ for name, range_ in declared.items() if name not in fixed}
+        params = algorithm.parse(fixed, prefix)
+        fixed = {name: getattr(params, name) for name in fixed}
+        suited = algorithm.params.search_ranges(fixed, data)
+        ranges = {name: range_ for name, range_ in suited.items() if name not in fixed}
+        # An override must mean the same when it is checked, without the data, as when it is used.
+        declared = algorithm.params.search_ranges(fixed, None)
         for name, spec in varied.items():
             ranges[name] = _overridden(algorithm, name, spec, declared.get(name), fixed)
+        defaults = (params if data is None else params.for_data(data)).model_dump()
         start = {name: range_.nearest(defaults[name]) for name, range_ in ranges.items()}
         return cls(ranges, fixed, start)
 
