@@ -1,5 +1,6 @@
 """What every registered search strategy must do."""
 
+import itertools
 import json
 import math
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from recengine.algorithms.als import ALS
+from recengine.parallel.pool import single_threaded_blas
 from recengine.search import skopt_adapter
 from recengine.search.ranges import Choice, Interval
 from recengine.search.space import Space
@@ -23,6 +25,12 @@ MIXED = Space(
     start={"rate": 0.5, "size": 3, "shape": None},
 )
 VARIANTS = [(name, {}) for name in STRATEGIES] + [("gp", {"acquisition": "EIps"})]
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_search():
+    with single_threaded_blas():
+        yield
 
 
 @pytest.fixture(params=VARIANTS, ids=str)
@@ -96,6 +104,18 @@ def test_the_gaussian_process_ends_nearer_the_top_than_random_search():
         for s in (create_strategy("gp", {}), create_strategy("random", {}))
     )
     assert gp > random / 2
+
+
+def test_the_gaussian_process_spends_no_trial_next_to_an_earlier_one():
+    def rising_to_a_corner(point):
+        return {"score": math.log(point["rate"]) + point["share"], "seconds": 1}
+
+    ranges = {"rate": MIXED.ranges["rate"], "share": Interval(low=0, high=1)}
+    space = Space(ranges, {}, {"rate": 0.01, "share": 0.5})
+    trials = search(create_strategy("gp", {}), space, 12, rising_to_a_corner)
+
+    positions = skopt_adapter.Encoding(space).encode([trial.params for trial in trials])
+    assert min(math.dist(*pair) for pair in itertools.combinations(positions[4:], 2)) > 0.03
 
 
 def test_weighing_time_prefers_the_quicker_of_equally_good_points():

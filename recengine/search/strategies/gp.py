@@ -18,6 +18,7 @@ _LATEST_REMEMBERED = 20
 _SPREAD_CANDIDATES = 500
 _NEARBY_CANDIDATES = 250
 _NEARBY_SPREAD = 0.1
+_TOO_NEAR = 0.04  # to a known trial, in the unit cube, to teach anything new
 _SHORTEST_SECONDS = 1e-3
 
 
@@ -54,7 +55,10 @@ class GaussianProcess(Strategy):
                 timed = [n for n, trial in enumerate(known) if trial.score is not None]
                 seconds = np.maximum([known[n].seconds or 0 for n in timed], _SHORTEST_SECONDS)
                 merit /= np.exp(skopt_adapter.predict(positions[timed], np.log(seconds), places))
-            yield from (candidates[n] for n in np.argsort(-merit, kind="stable"))
+            is_too_near = (
+                np.linalg.norm(places[:, None] - positions, axis=2).min(axis=1) < _TOO_NEAR
+            )
+            yield from (candidates[n] for n in np.lexsort((-merit, is_too_near)))
         yield from encoding.draw(rng)
 
 
