@@ -8,13 +8,14 @@ import pyarrow.compute as pc
 
 MAX_ID_LENGTH = 512
 
-_PLACEHOLDERS = pa.array(
-    [
-        spelling
-        for word in ("NA", "N/A", "#N/A", "<NA>", "NaN", "NaT", "null", "None", "\\N", "-", "?")
-        for spelling in (word, word.lower(), word.upper())
-    ]
-)
+_PLACEHOLDERS = [
+    spelling
+    for word in (
+        *("NA", "N/A", "<NA>", "NaN", "NaT", "null", "None", "\\N", "-", "?"),
+        *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?"),
+    )
+    for spelling in (word, word.lower(), word.upper())
+]
 _GROUP_SPACE = r" '\x{a0}\x{202f}"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _ZONE = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
@@ -114,7 +115,7 @@ def as_ids(cells: pa.Array) -> pa.Array:
 
 def without_placeholders(text: pa.Array) -> pa.Array:
     """`N/A` and its like say that a number is unknown. In a string they may be a real value."""
-    return _null_where(pc.is_in(text, _PLACEHOLDERS), text)
+    return _null_where(pc.is_in(text, pa.array(_PLACEHOLDERS)), text)
 
 
 def plain_numbers(text: pa.Array) -> pa.Array:
