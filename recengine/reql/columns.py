@@ -94,9 +94,12 @@ class Texts(Scalars):
         return Texts(self.type, positions, self.nulls, self.words.take(used))
 
     def map_words(self, function: Callable[[pa.Array], pa.Array], type_: Type) -> "Column":
+        """A function that gives strings must give no nulls."""
         texts = self.trimmed()
-        results = from_arrow(function(texts.words), type_)
-        return with_nulls(results.take(texts.values), self.nulls)
+        words = function(texts.words)
+        if type_ in (STRING, MIXED):
+            return Texts(type_, texts.values, self.nulls, words)
+        return with_nulls(from_arrow(words, type_).take(texts.values), self.nulls)
 
     def test_words(self, test: Callable[[pa.Array], pa.Array]) -> Array:
         """Whether each string passes. A null does not."""
@@ -200,11 +203,7 @@ def per_row(function: Callable[..., Any], type_: Type, *columns: Column) -> Colu
     """Calls Python for each row, for the rare operations that Arrow lacks. Null gives null."""
     size = size_of(*columns)
     rows = zip(*(broadcast(column, size).to_list() for column in columns), strict=True)
-    results = []
-    for number, row in enumerate(rows):
-        if number % 1000 == 0:
-            limits.check_time()
-        results.append(None if None in row else function(*row))
+    results = [None if None in row else function(*row) for row in limits.timed(rows)]
     return from_list(results, type_)
 
 

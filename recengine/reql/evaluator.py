@@ -18,7 +18,7 @@ from recengine.reql.syntax import REQUEST_INPUTS, Node
 from recengine.reql.table import Context, Table
 from recengine.reql.types import DOUBLE, TIMESTAMP
 
-_MOST_SEPARATE_PASSES = 100
+FEWEST_ROWS_FOR_PASSES = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +119,7 @@ class _Evaluation:
                 result: Column = node.detail(*columns)
                 return result
             case "logic":
-                return booleans(reduce(partial(operators.logic, node.detail), map(truth, columns)))
+                return _connect(node.detail, columns)
             case "chain" | "relation":
                 return self._infix(node, columns)
             case "if":
@@ -162,20 +162,16 @@ class _Evaluation:
         lists = as_collection(self.column(source, scope, cache))
         differs_by_row = bool(body.names - {variable}) or "random" in body.inputs
         count = len(lists.owners)
-        if (
-            differs_by_row
-            and len(lists) == 1
-            and 0 < count <= min(scope.size, _MOST_SEPARATE_PASSES)
-        ):
-            # A pass for each of a few elements copies nothing, where one pass would copy the rest
-            # of the body's columns as many times.
-            elements = [lists.elements.take(np.array([at])) for at in range(count)]
+        if differs_by_row and len(lists) == 1 and count and scope.size >= FEWEST_ROWS_FOR_PASSES:
+            # All rows share the elements. A pass for each element copies nothing, where a single
+            # pass would copy the body's other columns once for each.
+            elements = (lists.elements.take(np.array([at])) for at in range(count))
             passes = [
                 self.column(body, _Scope(scope.size, scope, None, variable, element), cache)
                 for element in elements
             ]
             if function == "exists":
-                return booleans(reduce(partial(operators.logic, "or"), map(truth, passes)))
+                return _connect("or", passes)
             collected = operators.collect("array", passes)
             lists, results = sets.repeated(lists, len(collected)), collected.elements
         else:
@@ -184,6 +180,10 @@ class _Evaluation:
             inner = _Scope(len(lists.owners), scope, lists.owners, variable, lists.elements)
             results = self.column(body, inner, cache)
         return _gather(function, lists, results)
+
+
+def _connect(operator: str, columns: list[Column]) -> Column:
+    return booleans(reduce(partial(operators.logic, operator), map(truth, limits.timed(columns))))
 
 
 def _gather(function: str, lists: Lists, results: Column) -> Column:

@@ -64,30 +64,25 @@ def _size(column: Column) -> Column:
     return Scalars(INT, as_collection(column).lengths, None)
 
 
-def _aggregate(function: np.ufunc, *columns: Column) -> Scalars:
+def _aggregate(function: np.ufunc, *columns: Column, dtype: type | None = None) -> Scalars:
     """Over several numbers, or over the elements of one collection."""
     if len(columns) > 1 or not isinstance(columns[0], Lists):
         numbers = [as_numbers(column) for column in columns]
-        values = reduce(function, (column.values for column in numbers))
+        operands = limits.timed(column.values for column in numbers)
+        values = reduce(partial(function, dtype=dtype), operands)
         nulls = any_null(len(values), *(column.nulls for column in numbers))
         return Scalars(common_type(*(column.type for column in numbers)), values, nulls)
     lists = as_collection(columns[0])
     elements = as_numbers(lists.elements)
     filled = lists.lengths > 0
-    values = np.zeros(len(lists), elements.values.dtype)
-    values[filled] = function.reduceat(elements.values, lists.starts[filled])
+    values = np.zeros(len(lists), dtype or elements.values.dtype)
+    values[filled] = function.reduceat(elements.values, lists.starts[filled], dtype=dtype)
     return Scalars(elements.type, values, ~filled | lists.any(is_null(elements)))
 
 
 def _average(*columns: Column) -> Column:
-    count: Array | int
-    if len(columns) == 1 and isinstance(columns[0], Lists):
-        lists = as_collection(columns[0])
-        doubles = cast(as_numbers(lists.elements), DOUBLE)
-        total, count = _aggregate(np.add, lists.holding(doubles, "array")), lists.lengths
-    else:
-        total = _aggregate(np.add, *(cast(as_numbers(column), DOUBLE) for column in columns))
-        count = len(columns)
+    total = _aggregate(np.add, *columns, dtype=np.float64)
+    count = columns[0].lengths if isinstance(columns[0], Lists) else len(columns)
     return Scalars(DOUBLE, total.values / count, total.nulls)
 
 

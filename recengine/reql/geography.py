@@ -1,5 +1,7 @@
 """Distances and regions on a spherical Earth. A point is `[latitude, longitude]` in degrees."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from recengine.arrays import Array
@@ -46,34 +48,37 @@ def contains(regions: Lists, points: Column) -> Array:
     corners = _directions(*as_floats(regions.elements).reshape(-1, 2).T)
     inside = np.zeros(size, bool)
     starts, counts = regions.starts // 2, regions.lengths // 2
-    for row in np.flatnonzero(counts):
+    for row in limits.timed(np.flatnonzero(counts)):
         rows = slice(None) if len(regions) == 1 else slice(row, row + 1)
         inside[rows] = _encloses(corners[starts[row] : starts[row] + counts[row]], places[rows])
     return inside
 
 
 def _encloses(corners: Array, places: Array) -> Array:
-    """Seen from a place inside, the edges turn through a full circle; from outside, they cancel."""
-    # The same holds on the far side of the Earth, which the cap around the corners rules out.
-    middle = corners.sum(axis=0)
-    near = np.flatnonzero(places @ middle >= max((corners @ middle).min(), 0))
-    candidates = places[near]
-    turn = np.zeros(len(near))
-    for first, second in zip(corners, np.roll(corners, -1, axis=0), strict=True):
-        limits.check_time()
-        # Differences keep their precision where the corners are only metres apart.
-        to_first, to_second = first - candidates, second - candidates
-        along = _dot(to_first, candidates) * _dot(to_second, candidates)
-        sine = to_first @ np.cross(first, second - first)
-        turn += np.arctan2(sine, _dot(to_first, to_second) - along)
+    """A place is inside if a ray from it crosses an odd number of edges.
+
+    This is decided on a gnomonic map, centred on the polygon, where great circles are straight.
+    """
+    middle = corners.mean(axis=0)
+    lowest = (corners @ middle).min()
+    if lowest < 1e-9:
+        raise ReqlError("A polygon must fit in the hemisphere around its centre.")
+    across = np.cross(middle, np.eye(3)[np.abs(middle).argmin()])
+    axes = np.array([across, np.cross(middle, across)])
+    heights = places @ middle
+    near = np.flatnonzero(heights >= lowest)
+    x, y = axes @ places[near].T / heights[near]
+    # In order of y, the places level with an edge are one slice.
+    order = np.argsort(y)
+    near, x, y = near[order], x[order], y[order]
+    outline = (corners @ axes.T / (corners @ middle)[:, None]).tolist()
+    odd = np.zeros(len(near), bool)
+    for (x1, y1), (x2, y2) in limits.timed(pairwise([*outline, outline[0]])):
+        level = slice(*np.searchsorted(y, sorted([y1, y2])))
+        odd[level] ^= x[level] < x1 + (y[level] - y1) * (x2 - x1) / (y2 - y1)
     inside = np.zeros(len(places), bool)
-    inside[near] = np.abs(turn) > np.pi
+    inside[near] = odd
     return inside
-
-
-def _dot(left: Array, right: Array) -> Array:
-    products: Array = np.einsum("ij,ij->i", left, right)
-    return products
 
 
 def _regions(kind: str, lengths: Array, fields: Array) -> Column:
@@ -107,9 +112,15 @@ def _directions(latitudes: Array, longitudes: Array) -> Array:
 
 
 def _metres(*degrees: Array) -> Array:
-    """The haversine formula."""
-    north, east, other_north, other_east = (angle * (np.pi / 180) for angle in degrees)
-    across = np.cos(north) * np.cos(other_north) * np.sin((east - other_east) / 2) ** 2
-    haversine = np.clip(np.sin((north - other_north) / 2) ** 2 + across, 0, 1)
-    metres: Array = 2 * _EARTH_RADIUS_METRES * np.arcsin(np.sqrt(haversine))
+    north, east, other_north, other_east = degrees
+    cosines = (1 - 2 * _haversine(north)) * (1 - 2 * _haversine(other_north))
+    haversine = _haversine(north - other_north) + cosines * _haversine(east - other_east)
+    metres: Array = 2 * _EARTH_RADIUS_METRES * np.arcsin(np.sqrt(np.clip(haversine, 0, 1)))
     return metres
+
+
+def _haversine(degrees: Array) -> Array:
+    # By way of the tangent, which NumPy vectorises for doubles, unlike the sine.
+    squares: Array = np.tan(degrees * (np.pi / 360)) ** 2
+    squares /= 1 + squares
+    return squares

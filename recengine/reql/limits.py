@@ -2,11 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import TypeVar
 
 from recengine.reql.errors import ReqlError
+
+Step = TypeVar("Step")
 
 MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 10_000
@@ -14,12 +17,12 @@ MAX_DEPTH = 64
 MAX_COLLECTION_DEPTH = 8
 
 MAX_SECONDS = 3.0
-MAX_HELD_BYTES = 2**30
-MAX_ELEMENTS = 20_000_000
+MAX_HELD_BYTES = 2**29
+MAX_ELEMENTS = 10_000_000
 MAX_TEXT_BYTES = 2**27
 MAX_PYTHON_VALUES = 2_000_000
 
-MAX_PATTERN_CHARACTERS = 10_000
+MAX_PATTERN_CHARACTERS = 5000
 MAX_PATTERN_STEPS = 100_000_000
 MAX_SEPARATOR_CHARACTERS = 32
 
@@ -52,3 +55,10 @@ def time_limit() -> Iterator[None]:
 def check_time() -> None:
     if time.thread_time() > _deadline.get():
         raise ReqlError(f"Evaluation takes more than {MAX_SECONDS:g} seconds. Simplify it.")
+
+
+def timed(steps: Iterable[Step]) -> Iterator[Step]:
+    """For a loop whose length the expression decides: looks at the clock before each step."""
+    for step in steps:
+        check_time()
+        yield step

@@ -141,10 +141,7 @@ def collect(kind: str, columns: Sequence[Column]) -> Lists:
     type_ = common_type(*(column.type for column in columns))
     size = size_of(*columns)
     limits.check_elements(size * len(columns))
-    parts = []
-    for column in columns:
-        limits.check_time()
-        parts.append(cast(column, type_))
+    parts = [cast(column, type_) for column in limits.timed(columns)]
     lengths = np.array([len(part) for part in parts])
     positions = offsets_of(lengths)[:-1] + np.outer(np.arange(size), lengths != 1)
     elements = concatenate(parts).take(positions.ravel())

@@ -24,13 +24,11 @@ def to_set(lists: Lists) -> Lists:
     if lists.lengths.max(initial=0) < 2:
         return result
     keys = _keys(lists.owners, lists.elements)
-    # The keys are already in order of row, which a stable sort profits from.
-    order = np.argsort(keys, kind="stable")
-    repeats = order[1:][np.diff(keys.take(order)) == 0]
-    if len(repeats) == 0:
+    rising = np.sort(keys)
+    if not (rising[1:] == rising[:-1]).any():
         return result
-    firsts = np.ones(len(keys), bool)
-    firsts[repeats] = False
+    firsts = np.zeros(len(keys), bool)
+    firsts[np.unique(keys, return_index=True)[1]] = True
     return result.keep(firsts)
 
 
@@ -126,11 +124,10 @@ def _keys(rows: Array, values: Column) -> Array:
     if isinstance(values, Texts):
         values = values.trimmed()
         encoded = values.words.dictionary_encode()
-        codes = encoded.indices.to_numpy().take(values.values)
-        if values.nulls is not None:
-            codes[values.nulls] = len(encoded.dictionary)
+        distinct, codes = encoded.dictionary, encoded.indices.to_numpy().take(values.values)
     else:
-        encoded = values.to_arrow().dictionary_encode(null_encoding="encode")
-        codes = encoded.indices.to_numpy()
-    keys: Array = rows * (len(encoded.dictionary) + 1) + codes
+        distinct, codes = np.unique(values.values, return_inverse=True)
+    if values.nulls is not None:
+        codes[values.nulls] = len(distinct)
+    keys: Array = rows * (len(distinct) + 1) + codes
     return keys

@@ -142,8 +142,7 @@ def _search(pattern: str, words: pa.Array) -> pa.Array:
     try:
         # Arrow compiles nothing for no words, and a wrong pattern must be reported even then.
         pc.match_substring_regex(_EMPTY, pattern)
-        for start, end in pairwise(edges):
-            limits.check_time()
+        for start, end in limits.timed(pairwise(edges)):
             found.append(pc.match_substring_regex(words[start:end], pattern))
     except pa.ArrowInvalid as error:
         raise ReqlError(f"{str(error)[:200]}.") from None

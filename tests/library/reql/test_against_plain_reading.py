@@ -9,10 +9,11 @@ import re
 from functools import reduce
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from recengine.reql import Context, parse
+from recengine.reql import Context, evaluator, parse
 
 NAN = float("nan")  # always this one object, so that a set holds it once
 WORDS = ["", "a", "b", "ab", "a,b", "Éa", "ba,"]
@@ -237,11 +238,13 @@ def over_elements(random, type_, depth, variables):
     )
 
 
+@pytest.mark.parametrize("rows_for_passes", [1, 100], ids=["lambdas in passes", "flat lambdas"])
 @settings(
     max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(rows=st.lists(ROWS, max_size=6), user=ROWS, random=st.randoms(use_true_random=True))
-def test_columns_agree_with_rows(rows, user, random, table_of):
+def test_columns_agree_with_rows(rows, user, random, rows_for_passes, table_of, monkeypatch):
+    monkeypatch.setattr(evaluator, "FEWEST_ROWS_FOR_PASSES", rows_for_passes)
     items = table_of("itemId", TYPES, {str(number): row for number, row in enumerate(rows)})
     context = Context(items, table_of("userId", TYPES, {"u": user}), item="0", user="u")
     records = {"context_item": rows[0] if rows else {}, "context_user": user}
@@ -257,3 +260,26 @@ def test_columns_agree_with_rows(rows, user, random, table_of):
         if type_ == "Number":
             weights = [1 if value in (None, NAN) else max(value, 0) for value in expected]
             assert parsed.weights(items, context).tolist() == np.float32(weights).tolist(), text
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_geography_agrees_with_vector_geometry(seed, table_of):
+    def direction(latitude, longitude):
+        north, east = math.radians(latitude), math.radians(longitude)
+        width = math.cos(north)
+        return np.array([width * math.cos(east), width * math.sin(east), math.sin(north)])
+
+    random = np.random.default_rng(seed)
+    centre = random.uniform([-60, -180], [60, 180])
+    corners = (centre + random.uniform(-30, 30, (3, 2))).tolist()
+    points = (centre + random.uniform(-30, 30, (300, 2))).tolist()
+    rows = {str(n): {"lat": lat, "lon": lon} for n, (lat, lon) in enumerate(points)}
+    items = table_of("itemId", {"lat": "double", "lon": "double"}, rows)
+    basis = np.column_stack([direction(*corner) for corner in corners])
+
+    inside = parse(f"['lat', 'lon'] in geo_polygon({corners})").mask(items, Context(items))
+    assert inside.tolist() == [min(np.linalg.solve(basis, direction(*at))) > 0 for at in points]
+    metres = parse(f"earth_distance(['lat', 'lon'], {corners[0]})").weights(items, Context(items))
+    assert metres == pytest.approx(
+        [6_371_000 * math.acos(direction(*at) @ basis[:, 0]) for at in points]
+    )

@@ -75,7 +75,7 @@ CONSTANTS = {
         ("map(lambda 'x': map(lambda 'y': 'x' * 'y', [1, 2]), [1, 3])", [[1, 2], [3, 6]]),
         ("map(lambda 'price': 'price' + 1, [1])", [2]),
         ("min(3, 1, 2)", 1), ("max({1, 2.5})", 2.5), ("avg([1, 2])", 1.5), ("avg(1, 2, 6)", 3.0),
-        ("max({})", None),
+        ("max({})", None), ("avg([9223372036854775807, 9223372036854775807])", 2.0**63),
     ],
     "mathematics": [
         ("round(4.5)", 5), ("round(2.5)", 3), ("round(-4.5)", -5), ("round(0.49999999999999994)", 0),
@@ -98,6 +98,9 @@ CONSTANTS = {
     ],
     "geography": [
         ("earth_distance(10, 10, 10, 10)", 0.0), ("round(earth_distance([0, 0], [0, 1]))", 111195),
+        ("round(earth_distance(0, 0, 0, 180))", 20015087),
+        ("round(earth_distance(90, 0, 0, 7))", 10007543),
+        ("281000 < earth_distance(50.0755, 14.4378, 52.52, 13.405) < 282000", True),
         ("[0, 1] in geo_radius([0, 0], 112)", True), ("[0, 1] in geo_radius([0, 0], 111)", False),
         (f"[50, 14.5] in {SQUARE}", True), (f"[50, 15.1] in {SQUARE}", False),
         (f"[-50, -165.5] in {SQUARE}", False), (f"[null, 14.5] not in {SQUARE}", True),
@@ -188,6 +191,7 @@ MISTAKES = [
     ("^reduce(\"*\", 'tags')", "Cannot apply"),
     ("'title' ^~ \"(\"", "regular expression"),
     ("1 ^in geo_radius([0, 0], 1)", "Expected a point"),
+    ("[0, 0] ^in geo_polygon([[0, 0], [0, 120], [0, -120]])", "hemisphere"),
     ("^geo_radius([0, 0], 1)", "not a value"),
     ('^context_segment["segmentId"]', "context_segment is not supported"),
     ('\'itemId\' in ^segment_items("a", "b")', "not supported"),

@@ -46,7 +46,7 @@ def test_long_generated_expressions_work(text, items, context):
             "elements",
         ),
         (f"""map(lambda 'x': string('x') + "{"a" * 50_000}", {numbers(5000)})""", "bytes of text"),
-        (f"""'title' ~ "{"a" * 10_001}" """, "characters in a regular expression"),
+        (f"""'title' ~ "{"a" * 5001}" """, "characters in a regular expression"),
         (f""" "{"ab" * 50_000}" ~ "a.{{1000}}c" """, "steps"),
         (f"""split('title', "{"a" * 33}")""", "separator"),
     ],
@@ -81,3 +81,10 @@ def test_a_pattern_that_would_backtrack_is_matched_in_batches(table_of, monkeypa
     assert (
         parse("""'text' ~ "^(a+)+$" """).mask(table, Context(table)).tolist() == [True, False] * 50
     )
+
+
+def test_a_lambda_over_a_shared_set_does_not_multiply_the_table(table_of, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_ELEMENTS", 1000)
+    table = table_of("itemId", {"tags": "set"}, {str(n): {"tags": [str(n)]} for n in range(500)})
+    text = f"exists(lambda 'x': string('x') in 'tags', {numbers(300)})"
+    assert parse(text).mask(table, Context(table)).tolist() == [True] * 300 + [False] * 200
