@@ -36,6 +36,11 @@ class Embedded:
     report: dict[str, Any]
 
 
+def is_installed() -> bool:
+    """Whether the extra `images` is there, without importing it."""
+    return all(map(importlib.util.find_spec, ("PIL", "torch", "transformers")))
+
+
 def embed_images(
     urls: Sequence[str],
     cache: Path,
@@ -49,7 +54,7 @@ def embed_images(
     `allowed_hosts`, each `host` or `host:port`, may have private addresses. `on_progress` gets the
     finished share on the calling thread, and stops the call by raising. Finished work stays cached.
     """
-    if not all(map(importlib.util.find_spec, ("PIL", "torch", "transformers"))):
+    if not is_installed():
         raise RecengineError(
             "Embedding images needs the extra 'images': pip install 'recengine[images]'."
         )

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 
+import numpy as np
 import torch
 import transformers
 from PIL import Image
@@ -10,6 +11,8 @@ from PIL import Image
 from recengine.arrays import Array, unit_rows
 from recengine.errors import RecengineError
 from recengine.parallel.pool import usable_cores
+
+_CPU_BATCH = 4  # larger batches were measured to be slower
 
 
 class Encoder:
@@ -55,8 +58,13 @@ class Encoder:
         self.fingerprint = digest.digest()[:16]
         self._network = network.to(self._device).eval()
 
-    @torch.inference_mode()
     def embed(self, pictures: list[Image.Image]) -> Array:
+        step = _CPU_BATCH if self._device == "cpu" else len(pictures)
+        batches = (pictures[start : start + step] for start in range(0, len(pictures), step))
+        return np.concatenate([self._forward(batch) for batch in batches])
+
+    @torch.inference_mode()
+    def _forward(self, pictures: list[Image.Image]) -> Array:
         inputs = self._processor(images=pictures, return_tensors="pt").to(self._device)
         # CLIP and its like have a text tower as well.
         output = getattr(self._network, "get_image_features", self._network)(**inputs)
