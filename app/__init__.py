@@ -1,0 +1,1 @@
+"""The service: HTTP routes and commands, the use cases behind them, and their storage."""

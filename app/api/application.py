@@ -1,0 +1,72 @@
+"""The ASGI application."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.api import errors, health
+from app.api.auth import Keys
+from app.api.management import datasets, jobs, models, registries, scenarios
+from app.api.recombee.endpoint import RecombeeEndpoint
+from app.api.recombee.openapi import describe_routes
+from app.infra.logs import configure_logging
+from app.infra.settings import Settings
+from app.services.datasets import OWN_PATHS
+from app.services.service import Service
+from app.services.serving.impressions import ImpressionLog
+from recengine.parallel.pool import single_threaded_blas
+
+_DESCRIPTION = (
+    "Upload interactions, tune a model and get recommendations. Send the API key, or a dataset's "
+    "private token, as `Authorization: Bearer KEY`."
+)
+
+
+class _Management(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            describe_routes(super().openapi())
+        return super().openapi()
+
+
+def create_app() -> ASGIApp:
+    """The schema must be up to date; `recengine serve` sees to that."""
+    configure_logging()
+    settings = Settings.from_environment()
+    service, keys = Service(settings), Keys(settings.resolve_api_key())
+    impressions = ImpressionLog(service)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        impressions.start()
+        with single_threaded_blas():
+            yield
+        impressions.stop()
+        service.database.close()
+
+    management = _Management(
+        title="recengine",
+        version=version("recengine"),
+        description=_DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        redirect_slashes=False,
+        separate_input_output_schemas=False,
+    )
+    management.state.service, management.state.keys = service, keys
+    for module in (datasets, jobs, models, scenarios, registries, health):
+        management.include_router(module.router)
+    errors.install(management)
+    recombee = RecombeeEndpoint(service, keys, impressions)
+
+    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+        """Recombee's routes go around FastAPI, whose routing costs as much as a recommendation."""
+        first = scope["path"][1:].partition("/")[0] if scope["type"] == "http" else ""
+        await (recombee if first and first not in OWN_PATHS else management)(scope, receive, send)
+
+    return application

@@ -1,0 +1,57 @@
+"""Every error as `{statusCode, error, message}`."""
+
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.errors import status_of
+from recengine.errors import RecengineError, describe_fields
+
+INTERNAL_ERROR = "Something went wrong in the service. Its log has the details."
+
+
+class ErrorBody(BaseModel):
+    statusCode: int  # noqa: N815
+    error: str
+    message: str
+
+
+def error_body(status: int, message: str) -> dict[str, Any]:
+    return {"statusCode": status, "error": HTTPStatus(status).phrase, "message": message}
+
+
+def headers_for(status: int) -> dict[str, str]:
+    return {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status, {})
+
+
+def _respond(request: Request, error: Exception) -> Response:
+    status, message, headers = 500, INTERNAL_ERROR, {}
+    if isinstance(error, RecengineError):
+        status, message = status_of(error), str(error)
+    elif isinstance(error, RequestValidationError):
+        faults = [fault | {"loc": fault["loc"][1:]} for fault in error.errors()]
+        status, message = 400, describe_fields(faults)
+    elif isinstance(error, ClientDisconnect):
+        status, message = 400, "The request's body was cut short."
+    elif isinstance(error, HTTPException):
+        status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+        if status in (404, 405):
+            message = f"There is no route {request.method} {request.url.path}. /docs lists them."
+    return JSONResponse(error_body(status, message), status, headers | headers_for(status))
+
+
+def install(app: FastAPI) -> None:
+    for kind in (
+        RecengineError,
+        RequestValidationError,
+        ClientDisconnect,
+        HTTPException,
+        Exception,
+    ):
+        app.add_exception_handler(kind, _respond)

@@ -1,0 +1,77 @@
+"""Stored models."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import Path
+from pydantic import ConfigDict
+
+from app.api.management.routing import CurrentService, DatasetId, answers, guarded_router
+from app.services import models
+from recengine.options import Options
+
+router = guarded_router("models")
+
+ModelId = Annotated[str, Path(examples=["7d41a9..."])]
+
+
+class StoredModel(Options):
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    algorithm: str
+    params: dict[str, Any]
+    metrics: dict[str, float]
+    """On its tuning job's test data. A training job measures nothing."""
+    active: bool
+    job: str
+    created_at: datetime
+
+
+_MODEL = {"id": "7d41a9...", "algorithm": "als", "params": {"factors": 64}, "active": True} | {
+    "metrics": {"ndcg@10": 0.2},
+    "job": "0b6c1e...",
+    "createdAt": "2027-01-04T09:30:00Z",
+}
+_ONE: dict[str, Any] = {"response_model": StoredModel, "responses": answers(_MODEL)}
+
+
+@router.get(
+    "/datasets/{dataset}/models", response_model=list[StoredModel], responses=answers([_MODEL])
+)
+def list_models(service: CurrentService, dataset: DatasetId) -> Any:
+    """Oldest first."""
+    with service.open(dataset) as session:
+        return models.list_all(session)
+
+
+@router.get("/datasets/{dataset}/models/{model}", **_ONE)
+def get_model(service: CurrentService, dataset: DatasetId, model: ModelId) -> Any:
+    with service.open(dataset) as session:
+        return models.describe(session, models.find(session, model))
+
+
+@router.delete(
+    "/datasets/{dataset}/models/{model}", responses=answers({"id": "7d41a9...", "deleted": True})
+)
+def delete_model(service: CurrentService, dataset: DatasetId, model: ModelId) -> dict[str, Any]:
+    """A model that is active, or that a scenario names, cannot be deleted."""
+    with service.open(dataset) as session:
+        models.remove(session, model)
+    return {"id": model, "deleted": True}
+
+
+@router.post("/datasets/{dataset}/models/{model}/promote", **_ONE)
+def promote_model(service: CurrentService, dataset: DatasetId, model: ModelId) -> Any:
+    """Answer with this model from the next request on."""
+    with service.open(dataset) as session:
+        models.promote(session, model)
+    return get_model(service, dataset, model)
+
+
+@router.post("/datasets/{dataset}/rollback", **_ONE)
+def roll_back(service: CurrentService, dataset: DatasetId) -> Any:
+    """Undo the latest promotion."""
+    with service.open(dataset) as session:
+        model = models.roll_back(session)
+    return get_model(service, dataset, model)

@@ -1,0 +1,1 @@
+"""Recombee's routes, at `/{dataset}/...`."""

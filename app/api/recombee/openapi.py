@@ -1,0 +1,62 @@
+"""Adding Recombee's routes to FastAPI's OpenAPI document."""
+
+import re
+from typing import Any
+
+from app.api.recombee.batches import Batch
+from app.api.recombee.routes import Route
+from app.api.recombee.routing import ROUTES
+
+_BATCH = Route(
+    ("POST",),
+    "/batch/",
+    lambda _: None,
+    "Run many requests in order",
+    "alone",
+    Batch,
+    example={"requests": [{"method": "PUT", "path": "/items/tea"}]},
+    answer=[{"code": 201, "json": "ok"}],
+)
+
+
+def describe_routes(document: dict[str, Any]) -> None:
+    errors = document["paths"]["/v1/datasets"]["get"]["responses"]["4XX"]
+    for route in (*ROUTES, _BATCH):
+        schema: dict[str, Any] = {"type": "object"}
+        if route.params is not None:
+            schema = route.params.model_json_schema(ref_template="#/components/schemas/{model}")
+            document["components"]["schemas"] |= schema.pop("$defs", {})
+        path = f"/{{dataset}}{route.path}"
+        answer = {"description": "Done", "content": {"application/json": {"example": route.answer}}}
+        for method in route.methods:
+            operation = {
+                "tags": ["recommendations" if "recomms" in path else "recombee"],
+                "summary": route.summary,
+                "security": [{"bearer": []}],
+                "parameters": [
+                    {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+                    for name in re.findall(r"{(\w+)}", path)
+                ],
+                "responses": {str(route.status): answer, "4XX": errors},
+            }
+            document["paths"].setdefault(path, {})[method.lower()] = operation
+            _describe_params(operation, method, schema, route)
+
+
+def _describe_params(
+    operation: dict[str, Any], method: str, schema: dict[str, Any], route: Route
+) -> None:
+    if method in ("GET", "DELETE"):
+        operation["parameters"] += [
+            {
+                "name": name,
+                "in": "query",
+                "required": name in schema.get("required", ()),
+                "schema": field,
+            }
+            for name, field in schema["properties"].items()
+            if name not in ("reqlExpressions", "expertSettings")  # objects need a body
+        ]
+    elif route.example is not None:
+        content = {"application/json": {"schema": schema, "example": route.example}}
+        operation["requestBody"] = {"content": content}

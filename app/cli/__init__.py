@@ -1,0 +1,1 @@
+"""The `recengine` command."""

@@ -1,0 +1,87 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.exceptions.Exit, click.ClickException):
+            raise
+        except Exception as error:
+            from recengine import RecengineError
+
+            if isinstance(error, RecengineError | OSError):
+                cause = getattr(error.__cause__, "orig", None)
+                raise click.ClickException(f"{error} ({cause})" if cause else str(error)) from None
+            raise
+
+
+@click.group(cls=_Commands)
+@click.version_option(package_name="recengine")
+def main() -> None:
+    """A self-hosted recommender service. Settings come from RECENGINE_* environment variables."""
+
+
+@main.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@click.option("--port", default=8000, type=click.IntRange(1, 65535), show_default=True)
+@click.option(
+    "--processes", default=1, type=click.IntRange(1), show_default=True, help="API processes."
+)
+@click.option("--tls-cert", type=_FILE, help="A PEM certificate chain, to serve HTTPS.")
+@click.option("--tls-key", type=_FILE, help="The certificate's PEM key.")
+def serve(
+    host: str, port: int, processes: int, tls_cert: Path | None, tls_key: Path | None
+) -> None:
+    """Serve the API. Without RECENGINE_REDIS_URL, also run the jobs."""
+    if (tls_cert is None) != (tls_key is None):
+        raise click.UsageError("Give --tls-cert and --tls-key together.")
+    from app.cli import server
+
+    server.serve(host, port, processes, tls_cert, tls_key)
+
+
+@main.command()
+def worker() -> None:
+    """Run jobs from the RQ queue at RECENGINE_REDIS_URL."""
+    if not os.environ.get("RECENGINE_REDIS_URL"):
+        raise click.ClickException(
+            "Set RECENGINE_REDIS_URL. Without Redis, 'recengine serve' runs the jobs itself."
+        )
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "workers"])
+
+
+@main.command()
+def migrate() -> None:
+    """Bring the database schema up to date. Serving and working do this too, when they start."""
+    from app.infra import schema
+    from app.infra.database import Database
+    from app.infra.settings import Settings
+
+    click.echo(f"The schema is at version {schema.migrate(Database(Settings.from_environment()))}.")
+
+
+@main.command()
+def key() -> None:
+    """Print the API key."""
+    from app.infra.settings import Settings
+
+    click.echo(Settings.from_environment().resolve_api_key())
+
+
+@main.command()
+@click.option("--exit", "then_exit", is_flag=True, help="Stop after printing the recommendations.")
+def demo(then_exit: bool) -> None:
+    """Start the service, load a generated shop, tune a model and print recommendations."""
+    from app.cli.demo import run_demo
+
+    run_demo(then_exit)

@@ -1,0 +1,1 @@
+"""Settings, the database, the job queue and the artifact store."""

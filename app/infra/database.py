@@ -1,0 +1,147 @@
+"""Connections and transactions."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import filelock
+import sqlalchemy.exc
+from sqlalchemy import URL, Connection, make_url, text
+
+from app.errors import UnavailableError
+from app.infra.dialects import DIALECTS
+from app.infra.event_loop import NeedsThreadError, is_on_loop, leave_loop
+from app.infra.settings import Settings
+from recengine.errors import InvalidInputError
+
+logger = logging.getLogger(__name__)
+
+
+class Query:
+    """SQL that both databases accept, run straight on the driver, for statements that every request
+    repeats. SQLAlchemy's own execution would cost several times what SQLite does."""
+
+    def __init__(self, sql: str) -> None:
+        self._statement = text(sql)
+        self._compiled: dict[str, str] = {}
+
+    def __call__(self, connection: Connection, **values: Any) -> Any:
+        dialect = connection.dialect
+        if dialect.name not in self._compiled:
+            self._compiled[dialect.name] = str(self._statement.compile(dialect=dialect))
+        cursor = connection.connection.cursor()
+        cursor.execute(self._compiled[dialect.name], values)
+        return cursor
+
+    def first(self, connection: Connection, **values: Any) -> Any:
+        # Fetching everything ends the statement, which in SQLite would hold its snapshot open.
+        rows = self(connection, **values).fetchall()
+        return rows[0] if rows else None
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        url = _url_of(settings)
+        self.dialect = DIALECTS[url.get_backend_name()](url)
+        self._outages = (
+            *self.dialect.outages,
+            sqlalchemy.exc.OperationalError,
+            sqlalchemy.exc.InterfaceError,
+            sqlalchemy.exc.TimeoutError,
+            filelock.Timeout,
+        )
+        self._loop_connection: Connection | None = None
+        self._loop_is_waiting = False
+
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """Each statement sees everything that was committed before it."""
+        if not is_on_loop():
+            with self._connected() as connection:
+                self._supply_loop()
+                yield connection
+            return
+        if (kept := self._loop_connection) is None:
+            self._loop_is_waiting = True
+            raise NeedsThreadError
+        try:
+            yield kept
+        except self._outages:
+            self._loop_connection = None
+            kept.invalidate()
+            kept.close()
+            raise NeedsThreadError from None
+
+    def snapshot_on(self, connection: Connection) -> AbstractContextManager[None]:
+        """All statements see the same moment."""
+        leave_loop()
+        return _transaction(connection, self.dialect.begin_snapshot)
+
+    @contextmanager
+    def writing_on(self, connection: Connection) -> Iterator[None]:
+        leave_loop()
+        with self.dialect.write_turn(), _transaction(connection, self.dialect.begin_write):
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        with self._connected() as connection, self.writing_on(connection):
+            yield connection
+
+    def close(self) -> None:
+        if self._loop_connection is not None:
+            self._loop_connection.close()
+        self.dialect.engine.dispose()
+
+    def _supply_loop(self) -> None:
+        """Connecting can take seconds, so a thread does it for the event loop."""
+        if self._loop_is_waiting:
+            self._loop_is_waiting = False
+            connection = self.dialect.engine.connect()
+            self.dialect.limit_waiting(connection)
+            self._loop_connection = connection
+
+    @contextmanager
+    def _connected(self) -> Iterator[Connection]:
+        leave_loop()
+        try:
+            with self.dialect.engine.connect() as connection:
+                try:
+                    yield connection
+                except self._outages:
+                    connection.invalidate()
+                    raise
+        except self._outages as error:
+            logger.warning("The database failed: %s", str(getattr(error, "orig", error)).strip())
+            raise UnavailableError("The database is not available. Try again shortly.") from error
+
+
+@contextmanager
+def _transaction(connection: Connection, begin: str) -> Iterator[None]:
+    connection.exec_driver_sql(begin)
+    try:
+        yield
+        connection.exec_driver_sql("COMMIT")
+    except BaseException:
+        try:
+            connection.exec_driver_sql("ROLLBACK")
+        except sqlalchemy.exc.SQLAlchemyError:
+            connection.invalidate()
+        raise
+
+
+def _url_of(settings: Settings) -> URL:
+    if settings.database_url is None:
+        return URL.create("sqlite", database=str(settings.folder() / "recengine.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        url = URL.create("unreadable")
+    is_in_memory = url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:")
+    if url.get_backend_name() not in DIALECTS or is_in_memory:
+        raise InvalidInputError(
+            "RECENGINE_DATABASE_URL must be postgresql://user:password@host/name "
+            "or sqlite:////path/to/file."
+        )
+    return url

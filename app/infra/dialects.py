@@ -1,0 +1,212 @@
+"""Every difference between SQLite and PostgreSQL.
+
+Connections are in autocommit mode, so a single read costs one round trip; `Database` begins and ends
+transactions itself.
+"""
+
+import io
+import sqlite3
+import tempfile
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any, ClassVar
+
+import psycopg2
+import pyarrow as pa
+import pyarrow.csv
+from filelock import FileLock
+from sqlalchemy import URL, ColumnElement, Connection, Double, Engine, create_engine, event, func
+
+_WAIT_SECONDS = 30
+_FETCHED_ROWS = 20_000
+_ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
+
+
+class Dialect(ABC):
+    engine: Engine
+    begin_write: ClassVar[str]
+    begin_snapshot: ClassVar[str]
+    now: ClassVar[ColumnElement[Any]]
+    """Epoch seconds by the one clock that all hosts share."""
+    outages: ClassVar[tuple[type[Exception], ...]]
+
+    def write_turn(self) -> AbstractContextManager[Any]:
+        """Held around each write transaction."""
+        return nullcontext()
+
+    @abstractmethod
+    def lock_schema(self, connection: Connection) -> None:
+        """Keep other processes from migrating until this write transaction ends."""
+
+    @abstractmethod
+    def limit_waiting(self, connection: Connection) -> None:
+        """Make statements fail early, on a connection that the event loop uses."""
+
+    @abstractmethod
+    def insert_table(
+        self,
+        connection: Connection,
+        name: str,
+        rows: pa.Table,
+        shared: dict[str, int],
+        clause: str = "",
+    ) -> None:
+        """Insert many rows that all have the `shared` values, with an optional ON CONFLICT clause."""
+
+    @abstractmethod
+    def read_table(self, connection: Connection, sql: str, schema: pa.Schema) -> pa.Table:
+        """A large result, never held as Python objects all at once."""
+
+    @abstractmethod
+    def after_bulk_load(self, connection: Connection) -> None:
+        """Called outside any transaction."""
+
+
+class Sqlite(Dialect):
+    begin_write = "BEGIN IMMEDIATE"
+    begin_snapshot = "BEGIN"
+    now = (func.julianday("now", type_=Double) - 2440587.5) * 86400
+    outages = (sqlite3.OperationalError,)
+
+    def __init__(self, url: URL) -> None:
+        path = Path(url.database or "")
+        path.touch(mode=0o600)
+        # SQLite's own waiting backs off to 100 ms a try, so a busy import would starve other writers.
+        self._turn = FileLock(f"{path}.lock", timeout=_WAIT_SECONDS, poll_interval=0.002)
+        self.engine = create_engine(
+            url,
+            paramstyle="named",
+            max_overflow=-1,
+            connect_args={"timeout": _WAIT_SECONDS, "check_same_thread": False},
+            **_ENGINE_OPTIONS,
+        )
+        event.listen(self.engine, "connect", self._configure)
+
+    def _configure(self, connection: sqlite3.Connection, _record: Any) -> None:
+        if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            with self._turn:  # switching modes does not wait for other connections
+                connection.execute("PRAGMA journal_mode = WAL")
+        for pragma in (
+            "synchronous = FULL",
+            "cache_size = -32768",
+            "journal_size_limit = 67108864",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+
+    def write_turn(self) -> AbstractContextManager[Any]:
+        return self._turn
+
+    def lock_schema(self, connection: Connection) -> None:
+        """A write transaction already excludes every other."""
+
+    def limit_waiting(self, connection: Connection) -> None:
+        connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+
+    def insert_table(
+        self,
+        connection: Connection,
+        name: str,
+        rows: pa.Table,
+        shared: dict[str, int],
+        clause: str = "",
+    ) -> None:
+        names = ", ".join([*rows.column_names, *shared])
+        places = ", ".join([*"?" * rows.num_columns, *map(str, shared.values())])
+        cursor: Any = connection.connection.cursor()
+        cursor.executemany(
+            f"INSERT INTO {name} ({names}) VALUES ({places}) {clause}",
+            zip(*map(_to_list, rows.columns), strict=True),
+        )
+
+    def read_table(self, connection: Connection, sql: str, schema: pa.Schema) -> pa.Table:
+        cursor = connection.connection.cursor()
+        cursor.execute(sql)
+        batches = []
+        while rows := cursor.fetchmany(_FETCHED_ROWS):
+            batches.append(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema))))
+        return pa.Table.from_batches(batches, schema)
+
+    def after_bulk_load(self, connection: Connection) -> None:
+        """SQLite plans these queries well without statistics."""
+
+
+def _to_list(column: pa.ChunkedArray) -> list[Any]:
+    """Through NumPy, which is many times faster, unless that would turn nulls into NaN."""
+    is_lossy = column.null_count and not pa.types.is_string(column.type)
+    return list(column.to_pylist() if is_lossy else column.to_numpy().tolist())
+
+
+class Postgres(Dialect):
+    begin_write = "BEGIN"
+    begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+    now = func.date_part("epoch", func.clock_timestamp(), type_=Double)
+    outages = (psycopg2.OperationalError, psycopg2.InterfaceError)
+
+    def __init__(self, url: URL) -> None:
+        defaults = {"connect_timeout": "3", "tcp_user_timeout": "5000", "client_encoding": "utf8"}
+        self.engine = create_engine(
+            url.set(drivername="postgresql+psycopg2", query=defaults | dict(url.query)),
+            pool_pre_ping=True,
+            pool_size=10,
+            max_overflow=10,
+            pool_timeout=10,
+            **_ENGINE_OPTIONS,
+        )
+
+    def lock_schema(self, connection: Connection) -> None:
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('recengine schema'))")
+
+    def limit_waiting(self, connection: Connection) -> None:
+        connection.exec_driver_sql("SET statement_timeout = 500")
+
+    def insert_table(
+        self,
+        connection: Connection,
+        name: str,
+        rows: pa.Table,
+        shared: dict[str, int],
+        clause: str = "",
+    ) -> None:
+        for column, value in shared.items():
+            rows = rows.append_column(column, pa.repeat(value, len(rows)))
+        text = io.BytesIO()
+        pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
+        text.seek(0)
+        cursor, names = connection.connection.cursor(), ", ".join(rows.column_names)
+        if not clause:
+            cursor.copy_expert(f"COPY {name} ({names}) FROM STDIN (FORMAT csv)", text)
+            return
+        # COPY cannot resolve conflicts, so the rows pass through a table of this connection's own.
+        cursor.execute(f"CREATE TEMP TABLE arriving (LIKE {name}) ON COMMIT DROP")
+        cursor.copy_expert(f"COPY arriving ({names}) FROM STDIN (FORMAT csv)", text)
+        cursor.execute(f"INSERT INTO {name} ({names}) SELECT {names} FROM arriving {clause}")
+        cursor.execute("DROP TABLE arriving")
+
+    def read_table(self, connection: Connection, sql: str, schema: pa.Schema) -> pa.Table:
+        with tempfile.TemporaryFile() as text:
+            cursor = connection.connection.cursor()
+            cursor.copy_expert(f"COPY ({sql}) TO STDOUT (FORMAT csv, HEADER)", text)
+            text.seek(0)
+            return pyarrow.csv.read_csv(
+                text,
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=32 << 20),
+                pyarrow.csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=schema,
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=False,
+                ),
+            )
+
+    def after_bulk_load(self, connection: Connection) -> None:
+        """Until autovacuum gets to it, the planner would think the new dataset empty."""
+        connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) events, items, users")
+
+
+DIALECTS: dict[str, type[Sqlite | Postgres]] = {
+    "sqlite": Sqlite,
+    "postgresql": Postgres,
+    "postgres": Postgres,
+}

@@ -1,0 +1,75 @@
+"""Waking workers. The jobs table holds the truth, so a lost or repeated message does no harm."""
+
+import logging
+from typing import Literal, TypeAlias
+
+import redis
+import rq
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+from rq.serializers import JSONSerializer
+
+from app.infra.settings import Settings
+from recengine.errors import InvalidInputError
+
+logger = logging.getLogger(__name__)
+
+# Each worker runs one job from each lane at a time, so an import never waits for a long search.
+Lane: TypeAlias = Literal["imports", "models"]
+LANES: tuple[Lane, ...] = ("imports", "models")
+
+_RUN_JOB = "workers.jobs.run_job"
+
+
+class JobQueue:
+    """The embedded runner watches the jobs table itself, and needs no messages."""
+
+    def wake(self, lane: Lane, job_id: str) -> None:
+        pass
+
+    def may_have_lost_messages(self, lane: Lane) -> bool:
+        return False
+
+    def is_reachable(self) -> bool:
+        return True
+
+
+class RedisQueue(JobQueue):
+    def __init__(self, settings: Settings) -> None:
+        url = settings.redis_url.get_secret_value() if settings.redis_url else ""
+        try:
+            self.redis = redis.Redis.from_url(
+                url, socket_connect_timeout=2, socket_timeout=5, retry=Retry(NoBackoff(), 1)
+            )
+        except ValueError:
+            raise InvalidInputError(
+                "RECENGINE_REDIS_URL must look like redis://host:6379/0."
+            ) from None
+
+    def of_lane(self, lane: Lane) -> rq.Queue:
+        return rq.Queue(f"recengine-{lane}", self.redis, serializer=JSONSerializer)
+
+    def wake(self, lane: Lane, job_id: str) -> None:
+        try:
+            self.of_lane(lane).enqueue(
+                _RUN_JOB, job_id, job_timeout=-1, result_ttl=0, failure_ttl=60
+            )
+        except redis.RedisError as error:
+            logger.warning("Job %s will start once Redis is back: %s", job_id, error)
+
+    def may_have_lost_messages(self, lane: Lane) -> bool:
+        """An empty queue cannot hold the message of a job that is ready and waiting."""
+        try:
+            return self.of_lane(lane).is_empty()
+        except redis.RedisError:
+            return False
+
+    def is_reachable(self) -> bool:
+        try:
+            return bool(self.redis.ping())
+        except redis.RedisError:
+            return False
+
+
+def open_queue(settings: Settings) -> JobQueue:
+    return RedisQueue(settings) if settings.redis_url else JobQueue()

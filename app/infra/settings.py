@@ -1,0 +1,64 @@
+"""Settings, read from `RECENGINE_*` environment variables."""
+
+import secrets
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import platformdirs
+from filelock import FileLock
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from recengine.errors import InvalidInputError, describe_fields
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="RECENGINE_", env_ignore_empty=True, frozen=True)
+
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("recengine"))
+    api_key: SecretStr | None = None
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    artifact_url: str | None = None
+    image_hosts: Annotated[list[str], NoDecode] = []
+    image_model: str | None = None
+    max_upload_bytes: Annotated[int, Field(gt=0)] = 10 << 30
+    lease_seconds: Annotated[float, Field(ge=1)] = 20
+
+    @field_validator("image_hosts", mode="before")
+    @classmethod
+    def _split_hosts(cls, hosts: Any) -> Any:
+        return hosts.replace(",", " ").split() if isinstance(hosts, str) else hosts
+
+    @field_validator("data_dir")
+    @classmethod
+    def _make_absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            faults = [{**e, "loc": [f"RECENGINE_{e['loc'][0]}".upper()]} for e in error.errors()]
+            raise InvalidInputError(describe_fields(faults)) from None
+
+    def folder(self) -> Path:
+        """The data folder, created for its owner alone if it is missing."""
+        self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.data_dir
+
+    def resolve_api_key(self) -> str:
+        """The configured key, or else one that is generated once and kept in the data folder."""
+        if self.api_key:
+            return self.api_key.get_secret_value()
+        if self.redis_url:
+            raise InvalidInputError(
+                "Set RECENGINE_API_KEY: with RECENGINE_REDIS_URL, every host needs the same key."
+            )
+        path = self.folder() / "api-key"
+        with FileLock(path.with_suffix(".lock")):
+            path.touch(mode=0o600)
+            if not path.read_text().strip():
+                path.write_text(secrets.token_urlsafe(32) + "\n")
+            return path.read_text().strip()

@@ -1,0 +1,189 @@
+"""The database schema. Every change here needs a migration in `migrations/versions`.
+
+Users and items have dense integer keys within their dataset, which are never reused. A row whose
+`source` is above its dataset's `published_import` belongs to an unfinished import, and is invisible.
+"""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+
+LIVE = 0
+"""The `source` of rows that came through the API, not from a file."""
+
+metadata = MetaData()
+
+
+def _pending_index(table: str) -> Index:
+    pending = text("pending IS NOT NULL")
+    return Index(f"{table}_pending", "dataset", sqlite_where=pending, postgresql_where=pending)
+
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("id", Text),  # null once deleted, until the janitor has removed its data
+    Column("private_token", Text, nullable=False),
+    Column("public_token", Text, nullable=False),
+    Column("settings", JSON, nullable=False),
+    Column("promotions", JSON, nullable=False),  # model ids; the last one is active
+    Column("created_at", Double, nullable=False),
+    # Every write raises `revision`. The next three say which write last changed each part.
+    Column("revision", BigInteger, nullable=False, default=0),
+    Column("config_revision", BigInteger, nullable=False, default=0),
+    Column("items_revision", BigInteger, nullable=False, default=0),
+    Column("users_revision", BigInteger, nullable=False, default=0),
+    Column("published_import", Integer, nullable=False, default=0),
+    Column("staging", Boolean, nullable=False, default=False),  # has an unfinished import's rows
+    Column("embedded_revision", BigInteger, nullable=False, default=0),
+    Index("datasets_by_id", "id", unique=True),
+    sqlite_autoincrement=True,
+)
+
+
+def _entities(name: str) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("dataset", Integer, primary_key=True),
+        Column("key", Integer, primary_key=True),
+        Column("id", Text),  # null once deleted, which is how other processes learn of it
+        Column("properties", Text, nullable=False),  # a JSON object
+        Column("pending", Text),  # the properties that the unfinished import will publish
+        Column("source", Integer, nullable=False),
+        Column("revision", BigInteger, nullable=False),
+        Index(f"{name}_by_id", "dataset", "id", unique=True),
+        Index(f"{name}_by_revision", "dataset", "revision"),
+        _pending_index(name),
+    )
+
+
+users = _entities("users")
+items = _entities("items")
+
+properties = Table(
+    "properties",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("entity", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("type", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+)
+
+events = Table(
+    "events",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("user_key", Integer, primary_key=True),
+    Column("time", BigInteger, primary_key=True),  # microseconds since 1970, or -1
+    Column("item_key", Integer, primary_key=True),
+    Column("kind", SmallInteger, primary_key=True),
+    Column("value", Double, nullable=False),
+    Column("pending", Double),  # the value that the unfinished import will publish
+    Column("source", Integer, nullable=False),
+    Column("session", Text),
+    Column("details", Text),  # a JSON object
+    Index("events_by_item", "dataset", "item_key", "user_key"),
+    _pending_index("events"),
+    sqlite_with_rowid=False,
+)
+
+image_vectors = Table(
+    "image_vectors",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("item_key", Integer, primary_key=True),
+    Column("property", Text, primary_key=True),
+    Column("network", Text, primary_key=True),
+    Column("digest", Text, nullable=False),  # of the URLs
+    Column("vector", LargeBinary),  # little-endian float32; null for a broken image
+)
+
+scenarios = Table(
+    "scenarios",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("definition", JSON, nullable=False),
+)
+
+impressions = Table(
+    "impressions",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("id", Text, primary_key=True),  # a UUID that starts with its time
+    Column("user_key", Integer),
+    Column("entity", Text, nullable=False),  # what was shown: "item" or "user"
+    Column("time", Double, nullable=False),  # of the latest page
+    Column("next_calls", Integer, nullable=False),
+    Column("request", Text, nullable=False),  # JSON
+    Column("shown", Text, nullable=False),  # a JSON array of keys
+    Index("impressions_by_user", "dataset", "user_key", "time"),
+    sqlite_with_rowid=False,
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("number", Integer, primary_key=True),  # the order of submission
+    Column("id", Text, nullable=False),
+    Column("dataset", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("request", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("progress", Double, nullable=False, default=0),
+    Column("result", JSON(none_as_null=True)),
+    Column("error", Text),
+    Column("created_at", Double, nullable=False),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Column("lease", Text),
+    Column("lease_ends_at", Double),  # by the database's clock
+    Column("machine", Text),
+    Column("crashes", Integer, nullable=False, default=0),
+    Column("seconds_spent", Double, nullable=False, default=0),
+    Index("jobs_by_id", "id", unique=True),
+    Index("jobs_by_status", "status"),
+    Index("jobs_by_dataset", "dataset", "number"),
+    sqlite_autoincrement=True,
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("job", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("dataset", Integer, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("record", JSON, nullable=False),
+    Column("crashes", Integer, nullable=False, default=0),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("dataset", Integer, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("algorithm", Text, nullable=False),
+    Column("params", JSON, nullable=False),
+    Column("metrics", JSON, nullable=False),
+    Column("revision", BigInteger, nullable=False),  # of the data that it was trained on
+    Column("image_model", Text),  # the network that embedded its images, if it uses any
+    Column("created_at", Double, nullable=False),
+    Index("models_by_dataset", "dataset"),
+)

@@ -1,0 +1,180 @@
+"""Items and users: creating, finding, describing and deleting them."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any, Literal, NoReturn, TypeVar
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import Table, delete, update
+
+from app.errors import ConflictError, NotFoundError
+from app.infra import tables
+from app.infra.database import Query
+from app.services.service import Session
+from recengine.data.catalogue import Entity, check_property_name, checked_value
+from recengine.data.cells import MAX_ID_LENGTH
+from recengine.errors import InvalidInputError
+
+T = TypeVar("T")
+
+_ID = re.compile(rf"[A-Za-z0-9_:@.-]{{1,{MAX_ID_LENGTH}}}")
+_KEYS_A_STATEMENT = 5000
+
+
+class Side:
+    """Items or users, which are stored alike."""
+
+    def __init__(self, entity: Entity, table: Table) -> None:
+        self.entity, self.table = entity, table
+        self.plural: Literal["items", "users"] = "items" if entity == "item" else "users"
+        self.id_name = f"{entity}Id"
+        self.event_key = tables.events.c[f"{entity}_key"]
+        name = table.name
+        self.find = Query(
+            f"SELECT key FROM {name} WHERE dataset = :dataset AND id = :id AND source <= :published"
+        )
+        next_key = f"SELECT coalesce(max(key) + 1, 0) FROM {name} WHERE dataset = :dataset"
+        self.next_key = Query(next_key)
+        # A conflict means that an unfinished import holds the id. Its properties stay pending.
+        self.create = Query(
+            f"INSERT INTO {name} (dataset, key, id, properties, source, revision) "
+            f"VALUES (:dataset, ({next_key}), :id, '{{}}', {tables.LIVE}, :revision) "
+            f"ON CONFLICT (dataset, id) DO UPDATE SET pending = {name}.properties, "
+            f"properties = '{{}}', source = {tables.LIVE}, revision = :revision RETURNING key"
+        )
+        self.read = Query(
+            f"SELECT properties, pending FROM {name} WHERE dataset = :dataset AND key = :key"
+        )
+        self.write = Query(
+            f"UPDATE {name} SET properties = :properties, pending = :pending, revision = :revision "
+            "WHERE dataset = :dataset AND key = :key"
+        )
+
+
+ITEMS = Side("item", tables.items)
+USERS = Side("user", tables.users)
+SIDES = {side.plural: side for side in (ITEMS, USERS)}
+
+
+def check_id(name: str, id_: str) -> None:
+    """Recombee's rule, which only new ids must follow: imported ones may hold any character."""
+    if not _ID.fullmatch(id_):
+        raise InvalidInputError(
+            f"{name} {id_[:80]!r} is unknown, and a new id must be 1 to {MAX_ID_LENGTH} of the "
+            "characters A-Z a-z 0-9 _ - : @ and ."
+        )
+
+
+def find(session: Session, side: Side, id_: str) -> int | None:
+    rows = [] if "\0" in id_ else session.run(side.find, id=id_).fetchall()
+    return rows[0][0] if rows else None
+
+
+def next_key(session: Session, side: Side) -> int:
+    [(key,)] = session.run(side.next_key).fetchall()
+    return int(key)
+
+
+def refuse_unknown(side: Side, id_: str, advice: str = "") -> NoReturn:
+    check_id(side.id_name, id_)
+    raise NotFoundError(f"There is no {side.entity} {id_!r}.{advice}")
+
+
+def require(session: Session, side: Side, id_: str) -> int:
+    key = find(session, side, id_)
+    return refuse_unknown(side, id_) if key is None else key
+
+
+def resolve(session: Session, wanted: Sequence[tuple[Side, str]], cascade: bool) -> list[int]:
+    """The key of each entity. With `cascade`, missing ones are created: all of them, or none."""
+    keys = [find(session, side, id_) for side, id_ in wanted]
+    missing = [entity for entity, key in zip(wanted, keys, strict=True) if key is None]
+    if not missing:
+        return [key for key in keys if key is not None]
+    for side, id_ in missing:
+        check_id(side.id_name, id_)
+    if not cascade:
+        refuse_unknown(*missing[0], advice=" Add it first, or set cascadeCreate to true.")
+    with session.writing():
+        found = ((side, id_, find(session, side, id_)) for side, id_ in wanted)
+        return [_create(session, side, id_) if key is None else key for side, id_, key in found]
+
+
+def add(session: Session, side: Side, id_: str) -> None:
+    with session.writing():
+        if find(session, side, id_) is not None:
+            raise ConflictError(f"The {side.entity} {id_!r} exists.")
+        check_id(side.id_name, id_)
+        _create(session, side, id_)
+
+
+def _create(session: Session, side: Side, id_: str) -> int:
+    session.mark_changed(side.plural)
+    [(key,)] = session.run(side.create, id=id_).fetchall()
+    return int(key)
+
+
+def values_of(session: Session, side: Side, key: int) -> dict[str, Any]:
+    rows = session.run(side.read, key=key).fetchall()
+    stored = from_json(rows[0][0]) if rows else {}
+    return {name: stored.get(name) for name in session.config.types[side.entity]}
+
+
+def check_values(session: Session, side: Side, values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values as they are stored. NaN, which is how pandas says "missing", is null."""
+    types = session.config.types[side.entity]
+    for name in values:
+        if name not in types:
+            check_property_name(name, side.entity)
+            raise NotFoundError(
+                f"There is no {side.entity} property {name!r}. Add it first, with "
+                f"PUT /{session.state.id}/{side.plural}/properties/{name}?type=..."
+            )
+    return {
+        name: checked_value(types[name], value if value == value else None, name)
+        for name, value in values.items()
+    }
+
+
+def merged(stored: str, changes: Mapping[str, Any]) -> str:
+    """A stored JSON object with these changes. Null unsets a property."""
+    values = from_json(stored) | changes
+    return to_json({name: value for name, value in values.items() if value is not None}).decode()
+
+
+def write_values(session: Session, side: Side, key: int, changes: Mapping[str, Any]) -> None:
+    """Call it while writing, with checked values. They win over an unfinished import's."""
+    [(stored, pending)] = session.run(side.read, key=key).fetchall()
+    updated = merged(stored, changes), pending and merged(pending, changes)
+    if updated != (stored, pending):
+        session.run(side.write, key=key, properties=updated[0], pending=updated[1])
+        session.mark_changed(side.plural)
+
+
+def set_values(
+    session: Session, side: Side, id_: str, values: Mapping[str, Any], cascade: bool
+) -> None:
+    with session.writing():
+        changes = check_values(session, side, values)
+        [key] = resolve(session, [(side, id_)], cascade)
+        write_values(session, side, key, changes)
+
+
+def remove(session: Session, side: Side, keys: Sequence[int]) -> None:
+    """Call it while writing. Only the key stays, so that other processes learn of the deletion."""
+    owner = tables.impressions.c.user_key if side is USERS else tables.image_vectors.c.item_key
+    emptied = {"id": None, "properties": "{}", "pending": None, "revision": session.state.revision}
+    for some in in_chunks(keys):
+        for column in (side.event_key, owner):
+            session.execute(
+                delete(column.table).where(column.table.c.dataset == session.key, column.in_(some))
+            )
+        own = side.table.c.dataset == session.key, side.table.c.key.in_(some)
+        session.execute(update(side.table).where(*own).values(emptied))
+        session.mark_changed(side.plural)
+
+
+def in_chunks(values: Sequence[T], size: int = _KEYS_A_STATEMENT) -> Iterator[list[T]]:
+    remaining = iter(values)
+    return iter(lambda: list(islice(remaining, size)), [])

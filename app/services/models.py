@@ -1,0 +1,102 @@
+"""Stored models, and which of them answers requests."""
+
+import itertools
+import time
+from typing import Any
+
+from sqlalchemy import Row, delete, insert, select
+
+from app.errors import ConflictError, NotFoundError
+from app.infra.artifacts import model_folder
+from app.infra.tables import models
+from app.services import jobs
+from app.services.leases import Lease, LeaseLostError
+from app.services.service import Session
+from recengine import Model
+
+
+def _file_of(dataset: int, model_id: str) -> str:
+    return f"{model_folder(dataset, model_id)}/model"
+
+
+def publish(lease: Lease, model: Model, result: dict[str, Any], **record: Any) -> None:
+    """End the job with this model. The file comes first, so no row ever names a missing one."""
+    artifacts, dataset, model_id = lease.service.artifacts, lease.job.dataset, jobs.new_id()
+    with artifacts.draft() as draft:
+        model.without_users().save(draft)
+        artifacts.publish(draft, _file_of(dataset, model_id))
+    recipe = {"algorithm": model.algorithm, "params": model.params}
+    try:
+        with lease.writing() as session:
+            names = {"id": model_id, "dataset": dataset, "job": lease.job.id}
+            session.execute(
+                insert(models).values(created_at=time.time(), **names, **recipe, **record)
+            )
+            session.mark_changed("config")
+            if is_first := session.config.active_model is None:
+                promote(session, model_id)
+            lease.succeed(session, {"modelId": model_id, "active": is_first, **recipe, **result})
+    except LeaseLostError:
+        artifacts.delete_folder(model_folder(dataset, model_id))
+        raise
+
+
+def find(session: Session, model_id: str) -> Row[Any]:
+    own = models.c.dataset == session.key, models.c.id == model_id
+    row = None if "\0" in model_id else session.execute(select(models).where(*own)).first()
+    if row is None:
+        raise NotFoundError(
+            f"The dataset has no model {model_id!r}. "
+            f"GET /v1/datasets/{session.state.id}/models lists them."
+        )
+    return row
+
+
+def load(session: Session, model_id: str) -> Model:
+    return Model.load(session.service.artifacts.fetch(_file_of(session.key, model_id)))
+
+
+def describe(session: Session, row: Row[Any]) -> dict[str, Any]:
+    return dict(row._mapping) | {"active": row.id == session.config.active_model}
+
+
+def list_all(session: Session) -> list[dict[str, Any]]:
+    own = select(models).where(models.c.dataset == session.key).order_by("created_at")
+    with session.snapshot():
+        return [describe(session, row) for row in session.execute(own).all()]
+
+
+def promote(session: Session, model_id: str) -> None:
+    with session.writing():
+        find(session, model_id)
+        if model_id != session.config.active_model:
+            _set_promotions(session, [*session.config.promotions, model_id])
+
+
+def roll_back(session: Session) -> str:
+    with session.writing():
+        earlier = session.config.promotions[:-1]
+        if not earlier:
+            raise ConflictError("No other model was active before. Promote the one that you want.")
+        _set_promotions(session, earlier)
+    return earlier[-1]
+
+
+def remove(session: Session, model_id: str) -> None:
+    with session.writing():
+        find(session, model_id)
+        config = session.config
+        if model_id == config.active_model:
+            raise ConflictError("This model is active. Promote another before deleting it.")
+        for name, scenario in config.scenarios.items():
+            if scenario.get("model") == model_id:
+                raise ConflictError(f"The scenario {name!r} uses this model. Change that first.")
+        session.execute(delete(models).where(models.c.id == model_id))
+        others = (promoted for promoted in config.promotions if promoted != model_id)
+        _set_promotions(session, [promoted for promoted, _ in itertools.groupby(others)])
+    session.service.artifacts.delete_folder(model_folder(session.key, model_id))
+
+
+def _set_promotions(session: Session, promotions: list[str]) -> None:
+    session.update(promotions=promotions, embedded_revision=0)
+    session.mark_changed("config")

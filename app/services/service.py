@@ -1,0 +1,159 @@
+"""One process's connections to storage, and its sessions with single datasets."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import Connection, CursorResult, Executable, update
+
+from app.errors import NotFoundError
+from app.infra.artifacts import ArtifactStore
+from app.infra.database import Database, Query
+from app.infra.queue import open_queue
+from app.infra.settings import Settings
+from app.infra.tables import datasets
+from app.services.config import Config
+from app.services.memory import Memory
+
+
+class State(NamedTuple):
+    """A dataset's change counters, which tell each process what to load again."""
+
+    key: int
+    id: str
+    revision: int
+    config_revision: int
+    items_revision: int
+    users_revision: int
+    published_import: int
+
+
+_FIELDS = ", ".join(State._fields)
+_BY_ID = Query(f"SELECT {_FIELDS} FROM datasets WHERE id = :id")
+_BY_KEY = Query(f"SELECT {_FIELDS} FROM datasets WHERE key = :key AND id IS NOT NULL")
+_LOCK = Query(
+    "UPDATE datasets SET revision = revision + :step WHERE key = :key AND id IS NOT NULL "
+    f"RETURNING {_FIELDS}"
+)
+
+
+class NoDatasetError(NotFoundError):
+    pass
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings)
+        self.artifacts = ArtifactStore(settings)
+        self.queue = open_queue(settings)
+        self.memory = Memory()
+
+    @contextmanager
+    def open(self, dataset: str | int) -> Iterator["Session"]:
+        """By the dataset's id or its key."""
+        with self.database.connect() as connection:
+            if isinstance(dataset, int):
+                row = _BY_KEY.first(connection, key=dataset)
+            else:
+                row = None if "\0" in dataset else _BY_ID.first(connection, id=dataset)
+            if row is None:
+                raise NoDatasetError(
+                    f"There is no dataset {dataset!r}. Register it with POST /v1/datasets."
+                )
+            yield Session(self, connection, State(*row))
+
+
+class Session:
+    """Work with one dataset, on one connection. Writes to a dataset take turns."""
+
+    def __init__(self, service: Service, connection: Connection, state: State) -> None:
+        self.service, self.connection, self.state = service, connection, state
+        self._in_transaction = False
+        self._changed: set[str] = set()
+        self._config: Config | None = None
+
+    @property
+    def key(self) -> int:
+        return self.state.key
+
+    @property
+    def config(self) -> Config:
+        if self._config is None:
+            self._config = self._load_config()
+        return self._config
+
+    def _load_config(self) -> Config:
+        if "config_revision" in self._changed:  # not yet committed, so not for others to see
+            return Config.load(self.connection, self.key)
+        config: Config = self.service.memory.get(
+            ("config", self.key),
+            lambda known: known.revision >= self.state.config_revision,
+            lambda _: Config.load(self.connection, self.key),
+        )
+        return config
+
+    def execute(self, statement: Executable, rows: Any = None) -> CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, rows)
+
+    def run(self, query: Query, **values: Any) -> Any:
+        """The query may also use :dataset, :published and :revision."""
+        state = self.state
+        return query(
+            self.connection,
+            dataset=state.key,
+            published=state.published_import,
+            revision=state.revision,
+            **values,
+        )
+
+    @contextmanager
+    def writing(self, changes_data: bool = True) -> Iterator[None]:
+        """Joins an outer transaction if there is one, and then cannot be undone alone: a use case
+        checks its input before its first write."""
+        if self._in_transaction:
+            yield
+            return
+        with self._transaction(self.service.database.writing_on(self.connection)):
+            self._adopt(_LOCK.first(self.connection, key=self.key, step=int(changes_data)))
+            yield
+            changes: dict[str, Any] = dict.fromkeys(self._changed, self.state.revision)
+            if changes:
+                self.update(**changes)
+        self.state = self.state._replace(**changes)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """`state` and every read belong to one moment."""
+        if self._in_transaction:
+            yield
+            return
+        with self._transaction(self.service.database.snapshot_on(self.connection)):
+            self.refresh()
+            yield
+
+    def refresh(self, key: int | None = None) -> None:
+        self._adopt(_BY_KEY.first(self.connection, key=self.key if key is None else key))
+
+    def update(self, **columns: Any) -> None:
+        self.execute(update(datasets).where(datasets.c.key == self.key).values(**columns))
+
+    def mark_changed(self, part: Literal["config", "items", "users"]) -> None:
+        self._changed.add(f"{part}_revision")
+        if part == "config":
+            self._config = None
+
+    def _adopt(self, row: Any) -> None:
+        if row is None:
+            raise NoDatasetError(f"The dataset {self.state.id!r} has just been deleted or reset.")
+        self.state, self._config = State(*row), None
+
+    @contextmanager
+    def _transaction(self, transaction: Any) -> Iterator[None]:
+        try:
+            with transaction:
+                self._in_transaction = True
+                yield
+        finally:
+            self._in_transaction, self._config = False, None
+            self._changed.clear()

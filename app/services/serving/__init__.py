@@ -1,0 +1,1 @@
+"""Answering recommendation requests from live data and stored models."""

@@ -1,0 +1,177 @@
+"""What each answer showed, for paging and rotation. Written in batches, off the request's path."""
+
+import logging
+import random
+import threading
+import time
+from collections import defaultdict, deque
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pydantic_core import from_json, to_json
+from sqlalchemy import Row, select, update
+
+from app.errors import UnavailableError
+from app.infra.database import Query
+from app.infra.tables import impressions, users
+from app.services.entities import in_chunks
+from app.services.service import NoDatasetError, Service, Session
+from app.services.serving.options import MAX_ROTATION_SECONDS, Question
+
+logger = logging.getLogger(__name__)
+
+KEPT_SECONDS = MAX_ROTATION_SECONDS
+
+_FLUSH_SECONDS = 0.2
+_MOST_BUFFERED = 100_000
+_LATEST_FOR_ROTATION = 200
+_SECONDS_TO_ARRIVE = 3
+
+_RECENT = Query(
+    "SELECT id, time, shown FROM impressions WHERE dataset = :dataset AND user_key = :user "
+    f"AND time > :since AND entity = :entity ORDER BY time DESC LIMIT {_LATEST_FOR_ROTATION}"
+)
+_random = random.SystemRandom()
+
+
+def first_id_at(seconds: float) -> str:
+    return f"{int(seconds * 1000):012x}"
+
+
+def _new_id(seconds: float) -> str:
+    """A version 7 UUID: ids made later sort later, so the table grows at its end."""
+    return f"{first_id_at(seconds)}7{_random.getrandbits(76) & ~(0b11 << 62) | 1 << 63:019x}"
+
+
+class Impression(NamedTuple):
+    dataset: int
+    id: str
+    user_key: int | None
+    entity: str
+    time: float
+    question: Question
+    shown: list[int]
+
+
+class ImpressionLog:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._buffer: deque[Impression] = deque(maxlen=_MOST_BUFFERED)
+        self._being_written: list[Impression] = []
+        self._flushing = threading.Lock()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._keep_flushing, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+
+    def add(
+        self, session: Session, user: int | None, entity: str, question: Question, shown: list[int]
+    ) -> str:
+        now = time.time()
+        impression = Impression(session.key, _new_id(now), user, entity, now, question, shown)
+        self._buffer.append(impression)
+        return impression.id
+
+    def recent(
+        self, session: Session, user: int, entity: str, since: float
+    ) -> list[tuple[float, list[int]]]:
+        """When this user was shown what. Another process's last fifth of a second is missing."""
+        found = {
+            unwritten.id: (unwritten.time, unwritten.shown)
+            for unwritten in (*self._buffer.copy(), *self._being_written)
+            if unwritten.user_key == user
+            and (unwritten.dataset, unwritten.entity) == (session.key, entity)
+            and unwritten.time > since
+        }
+        stored = session.run(_RECENT, user=user, entity=entity, since=since).fetchall()
+        found |= {id_: (moment, from_json(shown)) for id_, moment, shown in stored}
+        return list(found.values())
+
+    def find(self, session: Session, id_: str) -> Row[Any] | None:
+        """Waits a little for a very new impression, which another process may still hold."""
+        made_at = int(id_[:12], 16) / 1000
+        wanted = select(impressions).filter_by(dataset=session.key, id=id_)
+        while (row := session.execute(wanted).first()) is None:
+            self.flush()
+            if (row := session.execute(wanted).first()) or abs(
+                time.time() - made_at
+            ) > _SECONDS_TO_ARRIVE:
+                break
+            time.sleep(0.03)
+        return row
+
+    def add_page(self, session: Session, base: Row[Any], shown: list[int]) -> bool:
+        """False if another call has added a page since `base` was read."""
+        unchanged = update(impressions).filter_by(
+            dataset=session.key, id=base.id, next_calls=base.next_calls
+        )
+        page = {
+            "time": time.time(),
+            "next_calls": base.next_calls + 1,
+            "shown": to_json(shown).decode(),
+        }
+        with session.writing(changes_data=False):
+            return bool(session.execute(unchanged.values(page)).rowcount)
+
+    def flush(self) -> None:
+        with self._flushing:
+            self._being_written = self._being_written[-_MOST_BUFFERED:]
+            for _ in range(len(self._buffer)):
+                self._being_written.append(self._buffer[0])
+                self._buffer.popleft()
+            by_dataset = defaultdict(list)
+            for impression in self._being_written:
+                by_dataset[impression.dataset].append(impression)
+            for dataset, own in by_dataset.items():
+                with suppress(NoDatasetError), self._service.open(dataset) as session:
+                    _write(session, own)
+                self._being_written = [i for i in self._being_written if i.dataset != dataset]
+
+    def _keep_flushing(self) -> None:
+        is_last = False
+        while not is_last:
+            is_last = self._stopped.wait(_FLUSH_SECONDS)
+            try:
+                self.flush()
+            except UnavailableError:
+                continue  # they stay in memory for the next try
+            except Exception:
+                logger.exception("%d impressions could not be stored", len(self._being_written))
+                self._being_written = []
+            self._service.memory.forget_idle()
+
+
+def _write(session: Session, batch: list[Impression]) -> None:
+    rows = pa.table(
+        {
+            "id": [impression.id for impression in batch],
+            "user_key": pa.array([impression.user_key for impression in batch], pa.int32()),
+            "entity": [impression.entity for impression in batch],
+            "time": [impression.time for impression in batch],
+            "request": [_as_text(impression.question) for impression in batch],
+            "shown": [to_json(impression.shown).decode() for impression in batch],
+        }
+    )
+    with session.writing(changes_data=False):
+        # A user may have been deleted since, and then nothing about them may be stored.
+        deleted = select(users.c.key).where(users.c.dataset == session.key, users.c.id.is_(None))
+        for keys in in_chunks(rows["user_key"].unique().drop_null().to_pylist()):
+            for key in session.execute(deleted.where(users.c.key.in_(keys))).scalars().all():
+                rows = rows.filter(
+                    [impression != key for impression in rows["user_key"].to_pylist()]
+                )
+        shared = {"dataset": session.key, "next_calls": 0}
+        session.service.database.dialect.insert_table(
+            session.connection, "impressions", rows, shared
+        )
+
+
+def _as_text(question: Question) -> str:
+    options = question.options.model_dump(exclude_unset=True)
+    return to_json([question.endpoint, question.source, options]).decode()

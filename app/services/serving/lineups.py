@@ -1,0 +1,132 @@
+"""Lining a model's items up with today's catalogue, which has lost some and gained others."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from app.services import image_vectors, models
+from app.services.catalogue import Catalogue
+from app.services.entities import ITEMS, USERS
+from app.services.service import Session
+from app.services.serving.audience import Audience
+from recengine import Model
+from recengine.arrays import Array
+from recengine.data.vocabulary import Vocabulary
+from recengine.scoring.shortlists import Shortlister, shortlister_for
+
+# Below any liked item's popularity: what training never met, newest first; then the unliked.
+_UNMET_POPULARITY = 1e-12
+_UNLIKED_POPULARITY = 1e-15
+
+
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """Each candidate has a position: first those that can be scored, in the scorer's order."""
+
+    catalogue: Catalogue
+    scored: int
+    keys: Array
+    """By position. Where the candidate is not `alive`, its key means nothing."""
+    alive: Array
+    popularity: Array
+    _positions: Array
+
+    @classmethod
+    def of(cls, catalogue: Catalogue, scored_keys: Array, popularity: Array) -> Self:
+        """A scored candidate's key is -1 if the catalogue lacks it."""
+        is_alive = np.append(catalogue.alive, False)[np.minimum(scored_keys, len(catalogue))]
+        is_unmet = catalogue.alive.copy()
+        is_unmet[scored_keys[is_alive]] = False
+        unmet = np.flatnonzero(is_unmet)
+        keys = np.r_[np.where(is_alive, scored_keys, 0), unmet].astype(np.intp)
+        alive = np.r_[is_alive, np.ones(len(unmet), bool)]
+        positions = np.full(len(catalogue) + 1, -1, np.int32)
+        positions[keys[alive]] = np.flatnonzero(alive)
+        recency = _UNMET_POPULARITY * (1 + np.arange(len(unmet)) / max(len(unmet), 1))
+        filling = np.r_[np.maximum(popularity, _UNLIKED_POPULARITY), recency].astype(np.float32)
+        return cls(catalogue, len(scored_keys), keys, alive, filling, positions)
+
+    def positions_of(self, keys: Array) -> Array:
+        """-1 for a key that is -1, deleted, or newer than this catalogue."""
+        positions: Array = self._positions[np.minimum(keys, len(self.catalogue))]
+        return positions
+
+    def by_position(self, by_key: Array) -> Array:
+        return by_key.take(self.keys) if len(by_key) else np.zeros(len(self.keys), by_key.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class ItemLineup:
+    lineup: Lineup
+    shortlister: Shortlister
+    model: Model | None
+    """With the items that it has been told of since training."""
+    audience: Audience | None = None
+
+
+def _is_recent(lineup: Lineup, catalogue: Catalogue) -> bool:
+    return lineup.catalogue.state.revision >= catalogue.state.revision
+
+
+def items_by_model(session: Session, model_id: str) -> ItemLineup:
+    if model_id not in session.config.model_ids:
+        models.find(session, model_id)
+    catalogue = Catalogue.current(session, ITEMS)
+
+    def build(known: ItemLineup | None) -> ItemLineup:
+        record = models.find(session, model_id)
+        if known is None or known.model is None:
+            since, model = record.revision, models.load(session, model_id)
+        else:
+            since, model = known.lineup.catalogue.state.revision, known.model
+        if model.uses_content:
+            model = _told_of_changes(session, model, catalogue, since, record.image_model)
+        if known is not None and known.shortlister.scorer is model.scorer:
+            shortlister = known.shortlister
+        else:
+            shortlister = shortlister_for(model.scorer)
+        lineup = Lineup.of(catalogue, catalogue.ids.find_all(model.items), model.popularity)
+        return ItemLineup(lineup, shortlister, model)
+
+    name = ("model", session.key, model_id)
+    return session.service.memory.get(
+        name, lambda known: _is_recent(known.lineup, catalogue), build
+    )
+
+
+def _told_of_changes(
+    session: Session, model: Model, catalogue: Catalogue, since: int, network: str | None
+) -> Model:
+    is_unknown = model.items.find_all(catalogue.ids) < 0
+    keys = np.flatnonzero(catalogue.alive & (is_unknown | (catalogue.revisions > since)))
+    properties = image_vectors.with_embeddings(
+        session, network, catalogue.properties.take(keys), keys
+    )
+    return model.with_items(Vocabulary(catalogue.ids.ids.take(keys)), properties)
+
+
+def items_without_model(session: Session) -> ItemLineup:
+    audience, catalogue = Audience.current(session), Catalogue.current(session, ITEMS)
+
+    def build(_: ItemLineup | None) -> ItemLineup:
+        lineup = Lineup.of(catalogue, np.arange(len(audience.popularity)), audience.popularity)
+        return ItemLineup(lineup, Shortlister(audience.scorer), None, audience)
+
+    return session.service.memory.get(
+        ("no model", session.key),
+        lambda known: known.audience is audience and _is_recent(known.lineup, catalogue),
+        build,
+    )
+
+
+def users_by_activity(session: Session) -> tuple[Lineup, Audience]:
+    audience, catalogue = Audience.current(session), Catalogue.current(session, USERS)
+    return session.service.memory.get(
+        ("user lineup", session.key),
+        lambda known: known[1] is audience and _is_recent(known[0], catalogue),
+        lambda _: (
+            Lineup.of(catalogue, np.arange(len(audience.activity)), audience.activity),
+            audience,
+        ),
+    )

@@ -1,0 +1,86 @@
+"""What each kind of job is asked to do, and the checks made before it is queued."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, Self, TypeAlias
+
+from pydantic import model_validator
+from sqlalchemy import exists, select
+
+from app.infra.artifacts import job_folder
+from app.infra.tables import events
+from app.services import jobs
+from app.services.service import Session
+from recengine.algorithms.registry import find_algorithm
+from recengine.data.catalogue import CatalogueOptions
+from recengine.data.sources import ReadOptions
+from recengine.errors import InvalidInputError
+from recengine.options import Options
+from recengine.search.plan import Plan, Seed
+from recengine.training import Backend
+
+ImportKind: TypeAlias = Literal["interactions", "items", "users"]
+
+
+class ImportRequest(Options):
+    kind: ImportKind = "interactions"
+    options: dict[str, Any] = {}
+
+    def read_options(self) -> ReadOptions:
+        return (ReadOptions if self.kind == "interactions" else CatalogueOptions).parse(
+            self.options
+        )
+
+
+class TrainingRequest(Options):
+    algorithm: str = "als"
+    params: dict[str, Any] = {}
+    """`GET /v1/algorithms` lists each algorithm's parameters and their defaults."""
+    seed: Seed = 0
+    backend: Backend = "threads"
+    """Threads are faster; processes work over shared memory."""
+
+    @model_validator(mode="after")
+    def _check_params(self) -> Self:
+        find_algorithm(self.algorithm).parse(self.params)
+        return self
+
+
+def upload_name(dataset: int, job_id: str) -> str:
+    return f"{job_folder(dataset, job_id)}/upload"
+
+
+def submit_import(session: Session, request: ImportRequest, upload: Path) -> str:
+    if not upload.stat().st_size:
+        raise InvalidInputError(
+            "The upload is empty. Send the file as the body (curl --data-binary @FILE), "
+            "or as the form field 'file' (curl -F file=@FILE)."
+        )
+    job_id = jobs.new_id()
+    session.service.artifacts.publish(upload, upload_name(session.key, job_id))
+    return jobs.add(session, "import", request.model_dump(), job_id)
+
+
+def submit_tuning(session: Session, plan: Plan) -> str:
+    _check_needs(session, plan.algorithms)
+    return jobs.add(session, "tuning", plan.model_dump(mode="json", exclude_unset=True))
+
+
+def submit_training(session: Session, request: TrainingRequest) -> str:
+    _check_needs(session, [request.algorithm])
+    return jobs.add(session, "training", request.model_dump(mode="json"))
+
+
+def _check_needs(session: Session, algorithms: Iterable[str]) -> None:
+    """While imports are pending, only the job itself can tell."""
+    with session.snapshot():
+        if jobs.has_unfinished(session, "import"):
+            return
+        visible = events.c.dataset == session.key, events.c.source <= session.state.published_import
+        if not session.execute(select(exists().where(*visible))).scalar():
+            raise InvalidInputError(
+                f"The dataset {session.state.id!r} has no interactions to learn from. Import some "
+                "first; if you did, its list of jobs says why that failed."
+            )
+        for name in algorithms:
+            find_algorithm(name).require(session.config.types["item"], session.config.types["user"])

@@ -1,0 +1,47 @@
+"""A worker: one job at a time in each lane, and a janitor."""
+
+import os
+import signal
+import sys
+import threading
+
+from app.infra.logs import configure_logging
+from app.infra.queue import LANES, RedisQueue
+from app.infra.schema import migrate
+from app.infra.settings import Settings
+from app.services.service import Service
+from recengine import RecengineError
+from workers import janitor
+from workers.jobs import Runner
+from workers.lanes import poll_table, work_on_rq
+
+
+def main() -> None:
+    configure_logging()
+    stopping = threading.Event()
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(signal_number, lambda *_: stopping.set())
+    service = Service(Settings.from_environment())
+    migrate(service.database)
+
+    def stop_with_parent() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        stopping.set()
+
+    runners = [Runner(service, lane, stopping) for lane in LANES]
+    is_embedded = not isinstance(service.queue, RedisQueue)
+    loops = [(poll_table if is_embedded else work_on_rq, (runner,)) for runner in runners]
+    for target, arguments in (*loops, *janitor.loops(service, stopping)):
+        threading.Thread(target=target, args=arguments, daemon=True).start()
+    if is_embedded:
+        threading.Thread(target=stop_with_parent, daemon=True).start()
+    stopping.wait()
+    for runner in runners:
+        runner.close()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except RecengineError as error:
+        sys.exit(f"Error: {error}")

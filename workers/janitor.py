@@ -1,0 +1,56 @@
+"""Periodic work. Every worker does all of it, and doing it twice does no harm."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from app.errors import ServiceError
+from app.infra.queue import LANES
+from app.services import cleanup, image_vectors, jobs
+from app.services.leases import Lease
+from app.services.service import Service
+
+logger = logging.getLogger(__name__)
+
+Chore = Callable[[Service], None]
+
+
+def _recover_jobs(service: Service) -> None:
+    for lease in Lease.expired(service):
+        logger.warning("The worker of job %s has stopped answering", lease.job.id)
+        lease.release(crashed=True)
+    for lane in LANES:
+        if service.queue.may_have_lost_messages(lane):
+            for job_id in jobs.ready_ids(service, lane):
+                service.queue.wake(lane, job_id)
+
+
+def _delete_drafts(service: Service) -> None:
+    service.artifacts.delete_abandoned_drafts()
+
+
+# Each row has its own thread, so a long purge never delays a job's recovery.
+_SCHEDULE: list[tuple[float, list[Chore]]] = [
+    (1, [_recover_jobs]),
+    (2, [cleanup.purge_deleted_datasets, cleanup.discard_abandoned_imports]),
+    (5, [image_vectors.submit_due_embeddings]),
+    (60, [cleanup.delete_files_of_ended_jobs, cleanup.expire_impressions, _delete_drafts]),
+]
+
+
+def _repeat(
+    service: Service, stopping: threading.Event, seconds: float, chores: list[Chore]
+) -> None:
+    while not stopping.wait(seconds):
+        for chore in chores:
+            try:
+                chore(service)
+            except ServiceError:
+                continue  # storage is down, or the dataset has just gone
+            except Exception:
+                logger.exception("%s failed, and will be tried again", chore.__name__)
+
+
+def loops(service: Service, stopping: threading.Event) -> list[tuple[Any, tuple[Any, ...]]]:
+    return [(_repeat, (service, stopping, seconds, chores)) for seconds, chores in _SCHEDULE]

@@ -1,0 +1,59 @@
+"""The two ways that a lane learns of jobs: from RQ, or by watching the jobs table."""
+
+import logging
+from contextlib import suppress
+
+import redis
+from rq import SimpleWorker
+from rq.serializers import JSONSerializer
+from rq.timeouts import TimerDeathPenalty
+
+from app.errors import UnavailableError
+from app.infra.queue import RedisQueue
+from app.services import jobs
+from workers.jobs import Runner, run_job
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+_RETRY_SECONDS = 1
+
+
+def poll_table(runner: Runner) -> None:
+    runner.adopt_thread()
+    while not runner.stopping.wait(_POLL_SECONDS):
+        try:
+            for job_id in jobs.ready_ids(runner.service, runner.lane):
+                run_job(job_id)
+        except Exception as error:
+            if not isinstance(error, UnavailableError):
+                logger.exception("The %s lane failed, and goes on", runner.lane)
+            runner.stopping.wait(_RETRY_SECONDS)
+
+
+class _LaneWorker(SimpleWorker):
+    """Runs on a thread, and never forks: `run_job` has its own child process and its own lease."""
+
+    death_penalty_class = TimerDeathPenalty
+    max_connection_wait_time = 5.0
+
+    def _install_signal_handlers(self) -> None:
+        """Signals belong to the main thread."""
+
+    def subscribe(self) -> None:
+        """RQ's commands would kill this whole process. Jobs are cancelled through the API."""
+
+
+def work_on_rq(runner: Runner) -> None:
+    """RQ's loop ends when Redis fails, so it is started again."""
+    runner.adopt_thread()
+    while not runner.stopping.is_set():
+        # A worker lengthens its connection's timeout, so it gets one of its own.
+        queue = RedisQueue(runner.service.settings).of_lane(runner.lane)
+        with suppress(redis.RedisError):
+            worker = _LaneWorker(
+                [queue], connection=queue.connection, serializer=JSONSerializer, worker_ttl=30
+            )
+            worker.work(logging_level="WARNING")
+        queue.connection.close()
+        runner.stopping.wait(_RETRY_SECONDS)

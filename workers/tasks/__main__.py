@@ -1,0 +1,68 @@
+"""The child process: it is sent a lease's token, does that job's task, and says when it is free."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from app.errors import ArtifactError, UnavailableError
+from app.infra.logs import configure_logging
+from app.infra.settings import Settings
+from app.services.leases import Lease, LeaseLostError
+from app.services.service import Service
+from recengine import RecengineError
+from workers.tasks import embedding, importing, training
+
+logger = logging.getLogger("workers.tasks")
+
+_TASKS: dict[str, Callable[[Lease], None]] = {
+    "import": importing.import_file,
+    "tuning": training.tune,
+    "training": training.train,
+    "embedding": embedding.embed_changed_items,
+}
+_BEHIND_SERVING = 10
+
+
+def _perform(lease: Lease) -> None:
+    try:
+        _TASKS[lease.job.kind](lease)
+    except LeaseLostError:
+        pass
+    except RecengineError as error:
+        if isinstance(error, UnavailableError) and not isinstance(error, ArtifactError):
+            raise
+        lease.fail(str(error))
+    except MemoryError:
+        lease.fail("The job ran out of memory.")
+    except Exception as error:
+        logger.exception("Job %s failed", lease.job.id)
+        lease.fail(f"Internal error ({type(error).__name__}). The worker's log has the details.")
+
+
+def _die_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(0, signal.SIGTERM)
+
+
+def main(lane: str, pipe: Connection) -> None:
+    configure_logging()
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    if lane == "models":  # imports hold locks that requests wait for, so they keep their priority
+        os.nice(_BEHIND_SERVING)
+    service = Service(Settings.from_environment())
+    with suppress(EOFError, BrokenPipeError):
+        while token := pipe.recv_bytes().decode():
+            # Without the database the job stays unfinished, and the worker queues it again.
+            with suppress(UnavailableError):
+                if lease := Lease.find(service, token):
+                    _perform(lease)
+            pipe.send_bytes(b"free")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Connection(int(sys.argv[2])))
