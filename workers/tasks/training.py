@@ -35,7 +35,7 @@ def tune(lease: Lease) -> None:
     study = run_study(
         snapshot.data,
         plan,
-        _fair_share(lease),
+        fair_share(lease),
         lease.earlier_trials(),
         lease.job.seconds_spent,
         lease.record,
@@ -58,7 +58,7 @@ def train(lease: Lease) -> None:
     algorithm = find_algorithm(request.algorithm)
     snapshot = _snapshot(lease, [algorithm.name])
     recipe = algorithm, algorithm.parse(request.params), request.seed
-    model = fit(snapshot.data, *recipe, _fair_share(lease), request.backend, lease.report_progress)
+    model = fit(snapshot.data, *recipe, fair_share(lease), request.backend, lease.report_progress)
     _publish(lease, snapshot, model, {}, {})
 
 
@@ -100,7 +100,7 @@ def _snapshot(lease: Lease, algorithms: Iterable[str]) -> _Snapshot:
     return _Snapshot(Dataset.load(artifacts.fetch(data_name)), *notes)
 
 
-def _fair_share(lease: Lease) -> Cores:
+def fair_share(lease: Lease) -> Cores:
     """The cores are divided among the jobs that are running on them."""
 
     @cached(TTLCache(1, ttl=0.5))
