@@ -306,6 +306,8 @@ def _read_property(
             [place] = rows.source.locate([int(rows.numbers[error.row])])
             text = str(rows.cells.column(column)[error.row].as_py())
             entry["note"] = f"Not read as {resembled}: in {place}, {text[:60]!r} {error.problem}."
+        elif inferred.doubt:
+            entry["note"] = inferred.doubt
     if type_ == "set" and (
         separator := notation.separator or rows.read(column, find_set_separator)
     ):

@@ -33,6 +33,7 @@ _MOST = 0.9
 
 _WHOLE = r"^-?\d+$"
 _NUMERIC = r"^-?\p{Sc}?\s?[+-]?[.,]?\d[\d.,'\s\p{Zs}]*([eE][+-]?\d+)?\s?[%\p{Sc}]?$"
+_GROUPED_BY_POINT = r"^-?(\d+|[1-9]\d?\d?\.\d{3})$"
 _CODE = r"^(-?0\d|\+\d{7,}$)"
 _DATE = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}"
@@ -58,6 +59,7 @@ class Inferred:
     type: PropertyType
     misfit: tuple[PropertyType, CellError] | None = None
     """For a string: the type that the column resembles, and a cell that rules it out."""
+    doubt: str | None = None
 
 
 def infer_type(name: str, column: pa.Array, notation: Notation, images: bool) -> Inferred:
@@ -78,6 +80,8 @@ def infer_type(name: str, column: pa.Array, notation: Notation, images: bool) ->
             as_property(column, likely, notation)
     except CellError as error:
         return Inferred("string", (likely, error))
+    if likely == "double" and share(matches(text, _GROUPED_BY_POINT)) == 1:
+        return Inferred(likely, doubt="1.200 is read as 1.2. Remove points that mark thousands.")
     return Inferred(likely)
 
 

@@ -105,6 +105,11 @@ def test_the_report_names_the_cell_that_kept_a_column_from_being_numbers(read_co
     assert "line 22, 'ask us' is not a number" in entry["note"]
 
 
+def test_the_report_points_out_points_that_may_mark_thousands(read_column):
+    assert "thousands" in read_column("x", ["3", "1.200"])[0]["note"]
+    assert "note" not in read_column("x", ["0.300", "1.200"])[0]
+
+
 def test_ambiguous_dates_are_not_guessed(read_column):
     assert "dayFirst" in read_column("x", ["02/01/1970"])[0]["note"]
     assert read_column("x", ["02/01/1970"], dayFirst=True)[1] == [86400]
