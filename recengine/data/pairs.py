@@ -26,7 +26,8 @@ class Pairs:
 
     @property
     def lengths(self) -> Array:
-        return np.diff(self.offsets)
+        lengths: Array = self.offsets[1:] - self.offsets[:-1]
+        return lengths
 
     @property
     def rows(self) -> Array:
@@ -48,7 +49,7 @@ class Pairs:
 
     def latest(self, count: int) -> "Pairs":
         """At most the last `count` pairs of each row."""
-        if self.lengths.max(initial=0) <= count:
+        if len(self.columns) <= count or self.lengths.max() <= count:
             return self
         return self.where(self.offsets[self.rows + 1] - np.arange(len(self.columns)) <= count)
 

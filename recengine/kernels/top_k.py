@@ -1,4 +1,4 @@
-"""The one top-K selection."""
+"""The one top-K selection: a heap, fed from rows of scores or straight from vectors."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ from numba import boolean, float32, int32, int64
 
 from recengine.arrays import Array
 from recengine.kernels.compiling import Pointer, inlined, kernel, reads, writes
+from recengine.kernels.gathered_rows import dot_rows, four_rows
 from recengine.kernels.simd import LANES, address, highest, load
 
 # Ties go by a fixed shuffle of the items: their own order often follows popularity, which would
@@ -15,6 +16,9 @@ _LOW_BITS = 0xFFFFFFFF
 _SHUFFLE = 0x9E3779B1
 _UNSHUFFLE = pow(_SHUFFLE, -1, _LOW_BITS + 1)
 _EMPTY = np.iinfo(np.int64).min
+_LOWEST = np.finfo(np.float32).min
+_CANDIDATES_AT_ONCE = 64
+_ROUNDING_MARGIN = 1.001
 
 
 @inlined
@@ -31,6 +35,19 @@ def _item_of(key: int) -> int:
 
 
 @inlined
+def _score_of(key: int) -> Any:
+    ordered = key >> 32
+    magnitude = np.int32(abs(ordered)).view(np.float32)
+    return magnitude if ordered >= 0 else -magnitude
+
+
+@inlined
+def _boosted(score: float, weight: float) -> Any:
+    """A weight above 1 always helps, so it divides a negative score."""
+    return score * weight if score > 0 else score / weight
+
+
+@inlined
 def _replace_smallest(heap: Pointer, size: int, key: int) -> None:
     parent, child = 0, 1
     while child < size:
@@ -43,6 +60,23 @@ def _replace_smallest(heap: Pointer, size: int, key: int) -> None:
     heap[parent] = key
 
 
+@inlined
+def _offer(heap: Pointer, size: int, score: float, item: int) -> Any:
+    """Returns the score that a later item must reach."""
+    key = _sort_key(score, item)
+    if key > heap[0]:
+        _replace_smallest(heap, size, key)
+    return _LOWEST if heap[0] == _EMPTY else _score_of(heap[0])
+
+
+@inlined
+def _empty_into(heap: Pointer, size: int, items: Pointer, scores: Pointer) -> None:
+    for place in range(size - 1, -1, -1):
+        items[place] = -1 if heap[0] == _EMPTY else _item_of(heap[0])
+        scores[place] = -np.inf if heap[0] == _EMPTY else _score_of(heap[0])
+        _replace_smallest(heap, place, heap[place])
+
+
 @kernel(reads(float32, 2), reads(boolean), writes(int32, 2), writes(float32, 2))
 def select_top(scores: Array, allowed: Array, top_items: Array, top_scores: Array) -> None:
     """Fill each row with its best allowed items, best first, then with item -1 and score -inf.
@@ -53,21 +87,71 @@ def select_top(scores: Array, allowed: Array, top_items: Array, top_scores: Arra
     heap = np.empty(count, np.int64)
     for row in range(len(scores) if count else 0):
         heap[:] = _EMPTY
-        floor = np.finfo(np.float32).min
+        floor = _LOWEST
         for start in range(0, size, LANES):
             stop = min(start + LANES, size)
             if stop - start == LANES and highest(load(address(scores), row * size + start)) < floor:
                 continue
             for item in range(start, stop):
                 if scores[row, item] >= floor and allowed[item]:
-                    key = _sort_key(scores[row, item], item)
-                    if key > heap[0]:
-                        _replace_smallest(address(heap), count, key)
-                        if heap[0] != _EMPTY:
-                            floor = scores[row, _item_of(heap[0])]
-        for place in range(count - 1, -1, -1):
-            item = -1 if heap[0] == _EMPTY else _item_of(heap[0])
-            top_items[row, place] = item
-            top_scores[row, place] = -np.inf if item < 0 else scores[row, item]
-            _replace_smallest(address(heap), place, heap[place])
+                    floor = _offer(address(heap), count, scores[row, item], item)
+        _empty_into(address(heap), count, address(top_items[row]), address(top_scores[row]))
     heap[:] = 0  # keeps the array alive while pointers into it are in use
+
+
+@kernel(reads(float32), reads(float32), writes(float32))
+def boost(scores: Array, weights: Array, boosted: Array) -> None:
+    for item in range(len(scores)):
+        boosted[item] = _boosted(scores[item], weights[item])
+
+
+@kernel(
+    *(reads(float32), reads(float32, 2), reads(float32), reads(int32)),
+    *(reads(boolean), reads(float32), writes(int32), writes(float32)),
+)
+def select_top_products(
+    query: Array,
+    vectors: Array,
+    norms: Array,
+    items: Array,
+    allowed: Array,
+    weights: Array,
+    top_items: Array,
+    top_scores: Array,
+) -> None:
+    """`select_top` of the query's boosted dot products, without computing most of them.
+
+    Row r of `vectors` belongs to `items[r]`, and the rows are sorted by falling norm. No product
+    exceeds that of the two norms (Cauchy-Schwarz), so the scan ends once that falls short.
+    `allowed` and `weights` are by item; without weights, none applies.
+    """
+    size, width, count = len(vectors), vectors.shape[1], len(top_items)
+    heap = np.full(count, _EMPTY, np.int64)
+    rows = np.empty(_CANDIDATES_AT_ONCE + 1, np.int32)
+    is_weighted = len(weights) > 0
+    heaviest = float32(0) if is_weighted else float32(1)
+    for item in range(len(weights)):
+        heaviest = max(heaviest, weights[item])
+    reach = float32(_ROUNDING_MARGIN) * np.sqrt((query * query).sum())
+    floor, row = _LOWEST, 0
+    while count and row < size and reach * norms[row] * heaviest >= floor:
+        found = 0
+        while found < _CANDIDATES_AT_ONCE and row < size:
+            is_candidate = allowed[items[row]]
+            if is_weighted:
+                is_candidate &= reach * norms[row] * weights[items[row]] >= floor
+            rows[found] = row
+            found += is_candidate
+            row += 1
+        for first in range(0, found, 4):
+            four = four_rows(address(vectors), width, address(rows), first, found - 1)
+            products = dot_rows(four, width, address(query))
+            if not is_weighted and max(products) < floor:
+                continue
+            for n in range(min(4, found - first)):
+                item = items[rows[first + n]]
+                score = _boosted(products[n], weights[item]) if is_weighted else products[n]
+                if score >= floor:
+                    floor = _offer(address(heap), count, score, item)
+    _empty_into(address(heap), count, address(top_items), address(top_scores))
+    heap[:], rows[:] = 0, 0  # keeps the arrays alive while pointers into them are in use

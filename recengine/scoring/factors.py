@@ -70,16 +70,19 @@ class FactorScorer(Scorer):
 
     def fold_in(self, liked: Pairs) -> Array:
         """The vector that minimises each row's part of the objective, in the stored basis."""
-        users = np.tile(self.gram[PINNED], (len(liked), 1))
+        users = self.gram[PINNED, None].repeat(len(liked), axis=0)
         solve_rows(
             *(users, self.vectors, self.gram, liked.offsets, liked.columns, liked.strengths),
             *(self.alpha, self.regularization.of_rows(liked), _NO_PRIORS, _FOLD_IN_STEPS, 1.0),
         )
         return users
 
-    def score_items(self, histories: Histories) -> Array:
+    def usable_likes(self, histories: Histories) -> Pairs:
         liked = histories.liked
-        liked = liked.where(self.known[liked.columns]).latest(FOLD_IN_LIKES)
+        return liked.where(self.known[liked.columns]).latest(FOLD_IN_LIKES)
+
+    def score_items(self, histories: Histories) -> Array:
+        liked = self.usable_likes(histories)
         users = self.fold_in(liked)
         if self.score == "cosine":
             scores = unit_rows(users @ self.basis[: self.factors].T) @ self._directions.T

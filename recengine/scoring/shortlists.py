@@ -5,10 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from recengine.arrays import Array
+from recengine.arrays import Array, aligned_zeros
 from recengine.data.histories import Histories
-from recengine.kernels.top_k import select_top
+from recengine.kernels.top_k import boost, select_top, select_top_products
 from recengine.scoring.base import Scorer
+from recengine.scoring.factors import FactorScorer
 
 Shortlist: TypeAlias = Callable[[int, Array, Array | None], tuple[Array, Array]]
 """Takes a count, the allowed positions and their weights; gives positions and scores, best first.
@@ -17,24 +18,29 @@ The mask and the weights may go on beyond the positions that have scores.
 """
 
 
-def boosted(scores: Array, weights: Array | None) -> Array:
-    """A weight above 1 always helps, so it divides a negative score."""
-    if weights is None:
-        return scores
-    with np.errstate(all="ignore"):
-        weights = weights[: len(scores)]
-        return np.where(scores > 0, scores * weights, scores / weights)
+_NO_WEIGHTS = np.zeros(0, np.float32)
+
+
+def _found(positions: Array, scores: Array) -> tuple[Array, Array]:
+    found = np.count_nonzero(positions >= 0)
+    return positions[:found], scores[:found]
 
 
 def from_scores(scores: Array) -> Shortlist:
     def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
+        boosted = scores
+        if weights is not None:
+            boosted = np.empty_like(scores)
+            boost(scores, weights, boosted)
         count = min(count, len(scores))
         positions, best = np.empty((1, count), np.int32), np.empty((1, count), np.float32)
-        select_top(boosted(scores, weights)[None], allowed, positions, best)
-        found = np.count_nonzero(positions >= 0)
-        return positions[0, :found], best[0, :found]
+        select_top(boosted[None], allowed, positions, best)
+        return _found(positions[0], best[0])
 
     return shortlist
+
+
+NO_OPINION = from_scores(np.zeros(0, np.float32))
 
 
 class Shortlister:
@@ -50,5 +56,35 @@ class Shortlister:
         return from_scores(self.scorer.score_similar(np.array([item]))[0])
 
 
+class _NormShortlister(Shortlister):
+    """Keeps the vectors in the order of their norms, and so scores only the longer ones."""
+
+    def __init__(self, scorer: FactorScorer) -> None:
+        super().__init__(scorer)
+        self._factors = scorer
+        known = np.flatnonzero(scorer.known)
+        norms = np.linalg.norm(scorer.vectors, axis=1)
+        self._items = known[np.argsort(-norms[known])].astype(np.int32)
+        self._norms = norms[self._items]
+        self._vectors = aligned_zeros(len(known), scorer.vectors.shape[1])
+        scorer.vectors.take(self._items, axis=0, out=self._vectors, mode="clip")
+
+    def for_history(self, history: Histories) -> Shortlist:
+        liked = self._factors.usable_likes(history)
+        if not len(liked.columns):
+            return NO_OPINION
+        scanned = self._factors.fold_in(liked)[0], self._vectors, self._norms, self._items
+
+        def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
+            positions, best = np.empty(count, np.int32), np.empty(count, np.float32)
+            weights = _NO_WEIGHTS if weights is None else weights
+            select_top_products(*scanned, allowed, weights, positions, best)
+            return _found(positions, best)
+
+        return shortlist
+
+
 def shortlister_for(scorer: Scorer) -> Shortlister:
+    if isinstance(scorer, FactorScorer) and scorer.score == "dot":
+        return _NormShortlister(scorer)
     return Shortlister(scorer)

@@ -1,4 +1,4 @@
-"""Every service test runs in both modes. Without PostgreSQL and Redis, only CI insists on the second."""
+"""Every service test runs in both modes. Only CI insists on having the servers for the second."""
 
 import os
 

@@ -1,7 +1,6 @@
 import uuid
 
 import pytest
-from deployments import eventually
 from shops import ids, liked_by, two_tastes
 
 EVENTS = two_tastes()
@@ -42,7 +41,8 @@ def test_a_changed_value_counts_in_the_very_next_answer(stocked, other_api):
 def test_a_booster_multiplies_scores_and_zero_means_last(stocked):
     plain = stocked.for_user("a0", count=32, returnScores=True)["recomms"]
     first, ninth = plain[0], plain[8]
-    booster = f"""if 'itemId' == "{ninth["id"]}" then 50 else if 'itemId' == "{first["id"]}" then 0 else 1"""
+    chosen = {ninth["id"]: 50, first["id"]: 0}
+    booster = "".join(f"if 'itemId' == \"{id_}\" then {w} else " for id_, w in chosen.items()) + "1"
     boosted = stocked.for_user("a0", count=32, returnScores=True, booster=booster)["recomms"]
     assert (boosted[0]["id"], boosted[-1]["id"], len(boosted)) == (ninth["id"], first["id"], 32)
     assert boosted[0]["score"] == pytest.approx(50 * ninth["score"], rel=1e-4)
@@ -90,8 +90,11 @@ def test_rotation_holds_back_what_was_just_shown(trained, other_api):
     second = ids(trained.for_user("a0", count=4, rotationRate=1))
     assert not set(first) & set(second)
     assert ids(trained.for_user("a0", count=4, rotationRate=1, rotationTime=1e-6)) == first
-    url = f"/{trained.id}/recomms/users/a0/items/?count=32&rotationRate=1"
-    eventually(lambda: not set(first) & set(ids(other_api.ok("GET", url))[:4]))
+    next_page(trained, trained.api, trained.for_user("a1"))  # waits until all are stored
+    elsewhere = other_api.ok(
+        "GET", f"/{trained.id}/recomms/users/a0/items/?count=32&rotationRate=1"
+    )
+    assert set(ids(elsewhere)[-8:]) == {*first, *second}
 
 
 def test_user_impact_moves_a_list_from_the_item_to_the_user(trained):

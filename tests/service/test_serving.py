@@ -143,7 +143,7 @@ def test_without_a_model_lists_come_from_cooccurrence(shop):
         (400, "users/a0", {"userImpact": 0.5}, "userImpact"),
         (400, "users/a0", {"logic": "magic"}, "recombee:default"),
         (400, "users/a0", {"expertSettings": {"a": 1}}, "expertSettings"),
-        (400, "users/a0", {"filter": "1 +"}, "3"),
+        (400, "users/a0", {"filter": "1 +"}, "column 4"),
         (400, "users/a0", {"filter": "1"}, "boolean"),
         (400, "users/a0", {"returnProperties": True, "includedProperties": ["size"]}, "size"),
     ],
@@ -151,3 +151,18 @@ def test_without_a_model_lists_come_from_cooccurrence(shop):
 def test_a_bad_request_is_refused_by_name(shop, status, path, options, named):
     shop.view("a0", "A0")
     assert named in shop.refused(status, "POST", f"/recomms/{path}/items/", options)
+
+
+def test_without_a_model_or_events_lists_come_from_content(shop):
+    shop.upload("id,tags\ntea,hot|wet\nsoup,hot|wet\nrye,cold|dry\nloaf,cold|dry\n", kind="items")
+    shop.view("ann", "loaf")
+    for answer in (
+        shop.for_item("loaf", returnScores=True),
+        shop.for_user("ann", returnScores=True),
+    ):
+        assert [recomm["source"] for recomm in answer["recomms"]] == ["content"] + [
+            "popularity"
+        ] * 2
+        assert ids(answer)[0] == "rye"
+    because = shop.call("GET", "/recomms/users/ann/items/rye/explanation/")["because"]
+    assert [cause["itemId"] for cause in because] == ["loaf"]

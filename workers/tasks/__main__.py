@@ -25,7 +25,7 @@ _TASKS: dict[str, Callable[[Lease], None]] = {
     "training": training.train,
     "embedding": embedding.embed_changed_items,
 }
-_BEHIND_SERVING = 10
+_BEHIND_SERVING = 5
 
 
 def _perform(lease: Lease) -> None:

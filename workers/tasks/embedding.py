@@ -1,6 +1,5 @@
 """Embedding items' images: before a model that needs them is trained, and for items added later."""
 
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +9,10 @@ from app.services.entities import in_chunks
 from app.services.image_vectors import ImageVectors, image_names
 from app.services.leases import Lease
 from recengine.arrays import unit_rows
-from workers.images import DEFAULT_MODEL, embed_images
+from workers.images import DEFAULT_MODEL, embed_images, is_installed
 
 _STORED_AT_ONCE = 2000
+_SHARE_OF_TRAINING = 0.3
 
 
 def embed_for_training(lease: Lease) -> dict[str, Any] | None:
@@ -20,10 +20,14 @@ def embed_for_training(lease: Lease) -> dict[str, Any] | None:
     with lease.service.open(lease.job.dataset) as session:
         if not image_names(session.config.types["item"]):
             return None
-    if not importlib.util.find_spec("transformers"):
+    if not is_installed():
         return {"skipped": "The worker lacks the extra 'images', so images were not used."}
     network = lease.service.settings.image_model or DEFAULT_MODEL
-    return _embed(lease, network, since=0, retry_broken=True, on_progress=lambda share: None)
+
+    def report(share: float) -> None:
+        lease.report_progress(share * _SHARE_OF_TRAINING)
+
+    return _embed(lease, network, since=0, retry_broken=True, on_progress=report)
 
 
 def embed_changed_items(lease: Lease) -> None:

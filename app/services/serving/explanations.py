@@ -10,6 +10,7 @@ from app.services import entities
 from app.services.entities import ITEMS
 from app.services.service import Session
 from app.services.serving import rankings
+from app.services.serving.content_fallback import content_lineup
 from app.services.serving.histories import LiveHistory
 from app.services.serving.options import Question
 from app.services.serving.selection import Caller, Selection
@@ -49,7 +50,7 @@ def explain(session: Session, caller: Caller, question: Question, item_id: str) 
         reason = "diversity or minRelevance" if options.diversity else "minRelevance"
         return answer | _verdict("outranked", f"With this {reason}, it is not in the list.")
     place = int(places[0])
-    is_filler = bool(chosen.is_filler[place])
+    source = chosen.sources[place]
     verdict = "recommended" if place < options.count else "outranked"
     return (
         answer
@@ -57,8 +58,8 @@ def explain(session: Session, caller: Caller, question: Question, item_id: str) 
         | {
             "rank": place + 1,
             "score": round(float(chosen.scores[place]), 9),
-            "source": "popularity" if is_filler else selection.ranking.source,
-            "because": [] if is_filler else _causes(selection, position),
+            "source": source,
+            "because": _causes(selection, position, source),
         }
     )
 
@@ -67,12 +68,15 @@ def _verdict(verdict: str, message: str) -> dict[str, Any]:
     return {"verdict": verdict, "message": message}
 
 
-def _causes(selection: Selection, position: int) -> list[dict[str, Any]]:
+def _causes(selection: Selection, position: int, source: str) -> list[dict[str, Any]]:
     """The user's items without which the score would fall most. This suits every kind of model."""
-    session = selection.session
-    items = rankings.item_lineup(session, selection.model_id)
-    position = int(items.lineup.positions_of(selection.lineup.keys[position]))
-    history = rankings.history_for(session, items, LiveHistory.read(session, selection.user))
+    if source == "popularity":
+        return []
+    session, key = selection.session, selection.lineup.keys[position]
+    items = content_lineup(session) if source == "content" else None
+    items = items or rankings.item_lineup(session, selection.model_id)
+    position = int(items.lineup.positions_of(key))
+    history = items.history_of(session, LiveHistory.read(session, selection.user))
     liked = history.liked.columns[-_LATEST_ITEMS_WEIGHED:]
     left_out = np.r_[-1, liked]
     scores = np.empty(len(left_out))

@@ -9,9 +9,11 @@ from app.services import image_vectors, models
 from app.services.catalogue import Catalogue
 from app.services.entities import ITEMS, USERS
 from app.services.service import Session
-from app.services.serving.audience import Audience
+from app.services.serving.audience import AUDIENCE, Audience
+from app.services.serving.histories import LiveHistory
 from recengine import Model
 from recengine.arrays import Array
+from recengine.data.histories import Histories
 from recengine.data.vocabulary import Vocabulary
 from recengine.scoring.shortlists import Shortlister, shortlister_for
 
@@ -52,6 +54,10 @@ class Lineup:
         positions: Array = self._positions[np.minimum(keys, len(self.catalogue))]
         return positions
 
+    def scored_position(self, key: int | None) -> int | None:
+        position = -1 if key is None else int(self.positions_of(np.array(key)))
+        return position if 0 <= position < self.scored else None
+
     def by_position(self, by_key: Array) -> Array:
         return by_key.take(self.keys) if len(by_key) else np.zeros(len(self.keys), by_key.dtype)
 
@@ -63,6 +69,11 @@ class ItemLineup:
     model: Model | None
     """With the items that it has been told of since training."""
     audience: Audience | None = None
+
+    def history_of(self, session: Session, live: LiveHistory) -> Histories:
+        return live.for_scorer(
+            session, self.lineup.positions_of(live.item_keys), self.lineup.scored
+        )
 
 
 def _is_recent(lineup: Lineup, catalogue: Catalogue) -> bool:
@@ -107,7 +118,7 @@ def _told_of_changes(
 
 
 def items_without_model(session: Session) -> ItemLineup:
-    audience, catalogue = Audience.current(session), Catalogue.current(session, ITEMS)
+    audience, catalogue = AUDIENCE.current(session), Catalogue.current(session, ITEMS)
 
     def build(_: ItemLineup | None) -> ItemLineup:
         lineup = Lineup.of(catalogue, np.arange(len(audience.popularity)), audience.popularity)
@@ -121,7 +132,7 @@ def items_without_model(session: Session) -> ItemLineup:
 
 
 def users_by_activity(session: Session) -> tuple[Lineup, Audience]:
-    audience, catalogue = Audience.current(session), Catalogue.current(session, USERS)
+    audience, catalogue = AUDIENCE.current(session), Catalogue.current(session, USERS)
     return session.service.memory.get(
         ("user lineup", session.key),
         lambda known: known[1] is audience and _is_recent(known[0], catalogue),

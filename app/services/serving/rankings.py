@@ -9,27 +9,25 @@ import scipy.sparse as sp
 from app.infra.event_loop import leave_loop
 from app.services.service import Session
 from app.services.serving import lineups
+from app.services.serving.content_fallback import content_shortlist
 from app.services.serving.histories import LiveHistory, users_of_item
 from app.services.serving.lineups import ItemLineup, Lineup
 from app.services.serving.options import Question
 from recengine.arrays import Array
-from recengine.data.histories import Histories
 from recengine.scoring.popularity import PopularityScorer
-from recengine.scoring.shortlists import Shortlist, from_scores
+from recengine.scoring.shortlists import NO_OPINION, Shortlist, from_scores
 
 _MOST_ITEMS_ON_LOOP = 200_000
 _MOST_LIKES_ON_LOOP = 20_000
 _SIMILAR_ITEMS_FOR_USERS = 100
 _NOTHING = np.zeros(0, np.int32)
-_NO_OPINION = from_scores(np.zeros(0, np.float32))
 
 
 @dataclass(eq=False)
 class Ranking:
     lineup: Lineup
-    shortlist: Shortlist
-    source: str
-    """What made the shortlist's scores."""
+    shortlists: dict[str, Shortlist]
+    """By what makes their scores. Each is asked only if those before it leave the list short."""
     similar_to: Callable[[int], Array]
     """From a scored position to every scored position's likeness to it."""
     seen: Array
@@ -50,23 +48,13 @@ def item_lineup(session: Session, model_id: str | None) -> ItemLineup:
     return items
 
 
-def history_for(session: Session, items: ItemLineup, live: LiveHistory) -> Histories:
-    lineup = items.lineup
-    return live.for_scorer(session, lineup.positions_of(live.item_keys), lineup.scored)
-
-
-def _scored_position(lineup: Lineup, key: int | None) -> int | None:
-    position = -1 if key is None else int(lineup.positions_of(np.array(key)))
-    return position if 0 <= position < lineup.scored else None
-
-
 def _similar_items(session: Session, items: ItemLineup, position: int) -> Array:
     if not isinstance(items.shortlister.scorer, PopularityScorer):
         return items.shortlister.scorer.score_similar(np.array([position]))[0]  # type: ignore[no-any-return]
     # Popularity knows nothing of likeness, so co-occurrence stands in.
     other = lineups.items_without_model(session)
     scores = np.full(len(other.lineup.keys) + 1, -np.inf, np.float32)
-    if (there := _scored_position(other.lineup, items.lineup.keys[position])) is not None:
+    if (there := other.lineup.scored_position(items.lineup.keys[position])) is not None:
         scores[: other.lineup.scored] = _similar_items(session, other, there)
     likeness: Array = scores[other.lineup.positions_of(items.lineup.keys[: items.lineup.scored])]
     return likeness
@@ -78,22 +66,25 @@ def rank_items(
     items = item_lineup(session, model_id)
     live = LiveHistory.read(session, user)
     shortlister, impact = items.shortlister, question.options.user_impact
-    position = _scored_position(items.lineup, item)
+    position = items.lineup.scored_position(item)
     if item is None or (position is None and impact):
-        shortlist = shortlister.for_history(history_for(session, items, live))
+        shortlist = shortlister.for_history(items.history_of(session, live))
     elif position is None:
-        shortlist = _NO_OPINION
+        shortlist = NO_OPINION
     elif impact and user is not None:
         likeness = shortlister.scorer.score_similar(np.array([position]))[0]
         likeness[position] = -np.inf
-        taste = shortlister.scorer.score_items(history_for(session, items, live))[0]
+        taste = shortlister.scorer.score_items(items.history_of(session, live))[0]
         shortlist = from_scores(_mixed(likeness, taste, impact))
     else:
         shortlist = shortlister.similar_to(position)
+    shortlists = {"model": shortlist}
+    if model_id is None:
+        by_content = content_shortlist(session, items.lineup, live, item)
+        shortlists = {"co-occurrence": shortlist, "content": by_content}
     return Ranking(
         items.lineup,
-        shortlist,
-        "co-occurrence" if model_id is None else "model",
+        shortlists,
         lambda position: _similar_items(session, items, position),
         live.item_keys,
         _NOTHING if item is None else np.array([item]),
@@ -122,10 +113,10 @@ def rank_users(
         weights = live.for_scorer(session, live.item_keys, item_count).liked.to_matrix()
     else:
         weights = _items_like(session, model_id, item, item_count)
+    source = "co-occurrence" if item is None or model_id is None else "model"
     return Ranking(
         lineup,
-        from_scores(scorer.score_users(weights)[0]),
-        "co-occurrence" if item is None or model_id is None else "model",
+        {source: from_scores(scorer.score_users(weights)[0])},
         lambda position: scorer.score_users(scorer.by_user[[position]])[0],
         _NOTHING if item is None else users_of_item(session, item),
         _NOTHING if user is None else np.array([user]),
@@ -135,7 +126,7 @@ def rank_users(
 def _items_like(session: Session, model_id: str | None, item: int, width: int) -> sp.csr_matrix:
     items = item_lineup(session, model_id)
     weights = np.zeros((1, width), np.float32)
-    if (position := _scored_position(items.lineup, item)) is not None:
+    if (position := items.lineup.scored_position(item)) is not None:
         shortlist = from_scores(_similar_items(session, items, position))
         positions, scores = shortlist(_SIMILAR_ITEMS_FOR_USERS, items.lineup.alive, None)
         keys = items.lineup.keys[positions]

@@ -71,7 +71,7 @@ def _page(selection: Selection, earlier: Collection[int]) -> tuple[list[int], di
 
     if options.return_scores:
         add("score", chosen.scores.astype(float).round(9).tolist())
-        add("source", ["popularity" if f else selection.ranking.source for f in chosen.is_filler])
+        add("source", chosen.sources)
     if options.return_properties:
         included = options.included_properties
         add("values", property_values(catalogue, keys, included and split_names(included)))

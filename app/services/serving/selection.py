@@ -40,9 +40,20 @@ class Caller:
 
 
 class Chosen(NamedTuple):
+    """Best first."""
+
     positions: Array
     scores: Array
-    is_filler: Array
+    sources: list[str]
+
+    def followed_by(self, others: "Chosen") -> "Chosen":
+        positions, scores = (
+            np.concatenate(pair) for pair in zip(self[:2], others[:2], strict=True)
+        )
+        return Chosen(positions, scores, self.sources + others.sources)
+
+
+_NONE_CHOSEN = Chosen(np.zeros(0, np.int32), np.zeros(0, np.float32), [])
 
 
 class Selection:
@@ -131,7 +142,8 @@ class Selection:
 
     def _allowed(self, also_excluded: Collection[int]) -> Array:
         lineup = self.lineup
-        allowed = np.append(lineup.alive, False)  # the last place absorbs position -1
+        allowed = np.empty(len(lineup.alive) + 1, bool)  # the last place absorbs position -1
+        allowed[:-1] = lineup.alive
         for filter_ in self.filters:
             allowed[:-1] &= lineup.by_position(filter_.mask(self._table_for(filter_), self.context))
         excluded = [self.ranking.itself]
@@ -176,30 +188,30 @@ class Selection:
             is_last = weights == 0
             chosen = self._best(wanted, allowed & ~is_last, weights)
             last = self._best(count - len(chosen.positions), allowed & is_last, None)
-            chosen = _joined(chosen, last._replace(scores=last.scores * 0))
+            chosen = chosen.followed_by(last._replace(scores=last.scores * 0))
         if diversity:
             order = diversified(self.ranking, chosen.positions, count, diversity)
-            chosen = Chosen(*(column[order] for column in chosen))
+            chosen = Chosen(
+                chosen.positions[order], chosen.scores[order], [chosen.sources[n] for n in order]
+            )
         return chosen
 
     def _best(self, count: int, allowed: Array, weights: Array | None) -> Chosen:
         """Clears the chosen from `allowed`."""
-        count, relevance = max(count, 0), self.options.min_relevance
-        scored = 0 if self.is_by_popularity else count
-        positions, scores = self.ranking.shortlist(scored, allowed, weights)
-        if relevance != "low":
-            floor = scores[0] / 2 if relevance == "high" and len(scores) else 0
-            is_relevant = (scores > 0) & (scores >= floor)
-            positions, scores = positions[is_relevant], scores[is_relevant]
-        chosen = Chosen(positions, scores, np.zeros(len(positions), bool))
-        if len(positions) == count or (relevance != "low" and not self.is_by_popularity):
-            return chosen
-        allowed[positions] = False
-        positions, scores = from_scores(self.lineup.popularity)(
-            count - len(positions), allowed, weights
-        )
-        return _joined(chosen, Chosen(positions, scores, np.ones(len(positions), bool)))
-
-
-def _joined(first: Chosen, second: Chosen) -> Chosen:
-    return Chosen(*map(np.concatenate, zip(first, second, strict=True)))
+        relevance = "low" if self.is_by_popularity else self.options.min_relevance
+        shortlists = {} if self.is_by_popularity else self.ranking.shortlists
+        if relevance == "low":
+            shortlists = shortlists | {"popularity": from_scores(self.lineup.popularity)}
+        chosen = _NONE_CHOSEN
+        for source, shortlist in shortlists.items():
+            if len(chosen.sources) >= count:
+                break
+            allowed[chosen.positions] = False
+            positions, scores = shortlist(count - len(chosen.sources), allowed, weights)
+            if relevance != "low":
+                floor = scores[0] / 2 if relevance == "high" and len(scores) else 0
+                is_relevant = (scores > 0) & (scores >= floor)
+                positions, scores = positions[is_relevant], scores[is_relevant]
+            found = Chosen(positions, scores, [source] * len(positions))
+            chosen = chosen.followed_by(found) if chosen.sources else found
+        return chosen
