@@ -70,7 +70,7 @@ def main() -> None:
         started = time.perf_counter()
         model = recengine.train(data, "cdl", factors=FACTORS, hidden_size=HIDDEN, iterations=iterations)
         seconds = time.perf_counter() - started
-        scores = model.scorer.score_items(data.histories)
+        scores = model.scorer.score_items(data.histories.slice(0, cornac_cdl.SCORED.stop))
         recall = cornac_cdl.recall(scores, inputs["train"], inputs["test"])
         verdict = f", {their_seconds / seconds:.1f} times sooner" if recall >= target else ""
         print(f"recengine, {iterations:2} iterations: {seconds:4.1f} s, recall {recall:.4f}{verdict}")

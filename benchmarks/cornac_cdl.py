@@ -13,10 +13,12 @@ import numpy as np
 import scipy.sparse as sp
 
 CUTOFF = 300
+SCORED = slice(2000)  # users
 
 
 def recall(scores: np.ndarray, train: sp.csr_matrix, test: sp.csr_matrix) -> float:
-    """Both sides are scored by this."""
+    """Both sides are scored by this, from the scores of the `SCORED` users."""
+    train, test = train[SCORED], test[SCORED]
     scores[train.nonzero()] = -np.inf
     top = np.argpartition(-scores, CUTOFF, axis=1)[:, :CUTOFF]
     hits = np.take_along_axis(test.astype(bool).toarray(), top, axis=1).sum(axis=1)
@@ -49,7 +51,7 @@ def main(folder: Path, settings: dict) -> None:
                 yield epoch
                 seconds += time.perf_counter() - started
                 u, v = tf.get_default_session().run(tf.trainable_variables("CDL_Variable"))
-                print(json.dumps([seconds, recall(u @ v.T, train, test)]), flush=True)
+                print(json.dumps([seconds, recall(u[SCORED] @ v.T, train, test)]), flush=True)
 
         def set_postfix(self, loss: float) -> None:
             pass
