@@ -16,7 +16,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder / "citeulike-a"
-    data = recengine.Dataset.read(folder / "interactions.csv.gz").with_items(folder / "items.csv.gz")
+    data = recengine.Dataset.read(folder / "interactions.csv.gz").with_items(
+        folder / "items.csv.gz"
+    )
     recengine.train(data, "cdl", factors=2, depth=0, iterations=1)  # imports, and reads the text
 
     for cores in CORES:

@@ -24,7 +24,16 @@ from benchmarks.matrices import likes
 from recengine.features.pipeline import FeatureParams, Pipeline
 
 FACTORS, HIDDEN, CORNAC_WORDS = 50, 200, 8000
-CORNAC = {"k": FACTORS, "autoencoder_structure": [HIDDEN], "max_iter": 20}
+# The fastest learner of five settings that were tried, Cornac's defaults among them.
+CORNAC = {
+    "k": FACTORS,
+    "autoencoder_structure": [HIDDEN],
+    "max_iter": 16,
+    "lambda_v": 1,
+    "lambda_n": 10,
+    "learning_rate": 0.01,
+    "batch_size": 256,
+}
 ITERATIONS = [1, 2, 3, 5, 10]
 
 
@@ -68,12 +77,16 @@ def main() -> None:
     for iterations in ITERATIONS:
         data, _ = load(folder, "p10")
         started = time.perf_counter()
-        model = recengine.train(data, "cdl", factors=FACTORS, hidden_size=HIDDEN, iterations=iterations)
+        model = recengine.train(
+            data, "cdl", factors=FACTORS, hidden_size=HIDDEN, iterations=iterations
+        )
         seconds = time.perf_counter() - started
         scores = model.scorer.score_items(data.histories.slice(0, cornac_cdl.SCORED.stop))
         recall = cornac_cdl.recall(scores, inputs["train"], inputs["test"])
         verdict = f", {their_seconds / seconds:.1f} times sooner" if recall >= target else ""
-        print(f"recengine, {iterations:2} iterations: {seconds:4.1f} s, recall {recall:.4f}{verdict}")
+        print(
+            f"recengine, {iterations:2} iterations: {seconds:4.1f} s, recall {recall:.4f}{verdict}"
+        )
 
 
 if __name__ == "__main__":

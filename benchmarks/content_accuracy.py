@@ -38,11 +38,16 @@ ROWS = {
     "cold-content-knn": ("citeulike-a", "cold", job("content-knn", 8, COLD)),
     "cold-cdl": ("citeulike-a", "cold", job("cdl", 8, COLD, factors=200)),
 }
-METRICS = {"p10": ["recall@50", "recall@300", "coverage@50"], "cold": ["recall@100", "coverage@100"]}
+METRICS = {
+    "p10": ["recall@50", "recall@300", "coverage@50"],
+    "cold": ["recall@100", "coverage@100"],
+}
 
 
 def load(folder: Path, split: str) -> tuple[recengine.Dataset, recengine.Dataset]:
-    train, test = (recengine.Dataset.read(folder / f"{split}-{n}.csv.gz") for n in ("train", "test"))
+    train, test = (
+        recengine.Dataset.read(folder / f"{split}-{n}.csv.gz") for n in ("train", "test")
+    )
     return train.with_items(folder / "items.csv.gz"), test
 
 
@@ -63,7 +68,10 @@ def main() -> None:
         scores = recengine.evaluate(study.model, test, METRICS[split], among)
         print(f"{row}: {json.dumps(body)}\n  chose {study.best.params}")
         print(f"  job {seconds:.0f} s, best trial {study.best.seconds:.1f} s")
-        print("  " + ", ".join(f"{metric} {value:.4f}" for metric, value in scores.items()), flush=True)
+        print(
+            "  " + ", ".join(f"{metric} {value:.4f}" for metric, value in scores.items()),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

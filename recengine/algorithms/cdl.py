@@ -28,6 +28,7 @@ from recengine.scoring.encoded import Activation, EncodedFactorScorer
 from recengine.search.ranges import Interval
 
 _PLAIN_ITERATIONS = 3
+_BYTES_A_DISTINCT_TOKEN = 1000  # of `feature_memory`: a cautious figure for natural text
 _LEARNING_RATES = {"adam": 0.005, "sgd": 0.1}
 
 
@@ -116,9 +117,12 @@ class CdlTrainer(AlsTrainer):
 
 
 def cdl_memory(data: Dataset, params: CdlParams) -> int:
-    weights = 2 * (params.hash_size + params.depth * params.hidden_size) * params.hidden_size
-    copies_of_factors = 4 * 3 * len(data.items) * params.factors
     features = feature_memory(data.item_properties)
+    columns = min(params.hash_size, features // _BYTES_A_DISTINCT_TOKEN)
+    width = params.hidden_size if params.depth else params.factors
+    weights = 2 * (columns + params.depth * width) * width
+    copies_of_factors = 4 * 3 * len(data.items) * params.factors
+    # Each weight has a gradient and two running means beside it.
     return als_memory(data, params) + copies_of_factors + features + 4 * 4 * weights
 
 

@@ -53,8 +53,9 @@ class Autoencoder:
         squares = features.column_squares()
         self._chances = squares / squares.sum()
 
-    def parameters(self) -> list[Tensor]:
-        return [*itertools.chain(*self.encoder, *self._decoder, self._output)]
+    def parameters(self, with_decoder: bool = True) -> list[Tensor]:
+        decoder = [*self._decoder, self._output] if with_decoder else []
+        return [*itertools.chain(*self.encoder, *decoder)]
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._device)
@@ -62,16 +63,17 @@ class Autoencoder:
     def encode(self, batch: Features, masking: float = 0, dropout: float = 0) -> Tensor:
         (weights, intercepts), *inner = self.encoder
         tokens = batch.tokens
+        present, places = np.unique(tokens.indices, return_inverse=True)
         values = intercepts + functional.embedding_bag(
-            self.tensor(tokens.indices),
-            weights,
-            self.tensor(tokens.indptr[:-1]),
+            self.tensor(places),
+            self._rows(weights, present),
+            self.tensor(tokens.indptr[:-1].astype(places.dtype)),
             mode="sum",
             per_sample_weights=self._dropped(self.tensor(tokens.data), masking),
         )
         if batch.dense.size:
-            dense = self._dropped(self.tensor(batch.dense), masking)
-            values = torch.addmm(values, dense, weights[tokens.shape[1] :])
+            dense_weights = self._rows(weights, np.arange(tokens.shape[1], batch.width))
+            values = values + self._dropped(self.tensor(batch.dense), masking) @ dense_weights
         for weights, intercepts in inner:
             values = torch.addmm(
                 intercepts, self._dropped(self._activate(values), dropout), weights
@@ -88,11 +90,16 @@ class Autoencoder:
         drawn = self._rng.choice(len(self._chances), _SAMPLED_COLUMNS, p=self._chances)
         columns, times = np.unique(drawn, return_counts=True)
         stands_for = (times / (_SAMPLED_COLUMNS * self._chances[columns])).astype(np.float32)
-        weights, intercepts = (part.index_select(0, self.tensor(columns)) for part in self._output)
+        weights = self._rows(self._output.weights, columns)
+        intercepts = self._output.intercepts[self.tensor(columns)]
         errors = functional.linear(values, weights, intercepts) - self.tensor(
             batch.columns(columns)
         )
         return errors.square() @ self.tensor(stands_for)
+
+    def _rows(self, weights: Tensor, rows: Array) -> Tensor:
+        """Their gradient is added into the kept one, which saves allocating a whole matrix a step."""
+        return functional.embedding(self.tensor(rows), weights, sparse=True)
 
     def _dropped(self, values: Tensor, share: float) -> Tensor:
         """What is left is scaled up, so that the same weights fit values with nothing dropped."""
@@ -106,4 +113,6 @@ class Autoencoder:
         return Layer(self._parameter(weights), self._parameter(np.zeros(outputs)))
 
     def _parameter(self, values: Array) -> Tensor:
-        return self.tensor(values.astype(np.float32)).requires_grad_()
+        parameter = self.tensor(values.astype(np.float32)).requires_grad_()
+        parameter.grad = torch.zeros_like(parameter)
+        return parameter

@@ -54,7 +54,8 @@ class FactorNetwork:
         with _threads(cores()):
             self._autoencoder = Autoencoder(features, sizes, params.activation, self._rng)
 
-        parameters, decay = self._autoencoder.parameters(), 2 * params.weight_decay / len(features)
+        parameters = self._autoencoder.parameters(with_decoder=params.reconstruction_weight > 0)
+        decay = 2 * params.weight_decay / len(features)
         self._optimizer = (
             torch.optim.Adam(parameters, weight_decay=decay, fused=True)
             if params.optimizer == "adam"
@@ -81,7 +82,7 @@ class FactorNetwork:
 
         share_left = 1 - self._steps_done / (self._batches * params.iterations)
         self._optimizer.param_groups[0]["lr"] = params.learning_rate * share_left
-        self._optimizer.zero_grad()
+        self._optimizer.zero_grad(set_to_none=False)
         torch.autograd.backward(losses.mean())
         self._optimizer.step()
         self._steps_done += 1
