@@ -24,6 +24,7 @@ def _recover_jobs(service: Service) -> None:
         if service.queue.may_have_lost_messages(lane):
             for job_id in jobs.ready_ids(service, lane):
                 service.queue.wake(lane, job_id)
+    service.queue.note_worker_here()
 
 
 def _delete_drafts(service: Service) -> None:

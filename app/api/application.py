@@ -1,5 +1,6 @@
 """The ASGI application."""
 
+import gc
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -43,6 +44,7 @@ def create_app() -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         impressions.start()
+        gc.freeze()  # or every full collection would walk all imported modules, stalling requests
         with single_threaded_blas():
             yield
         impressions.stop()

@@ -51,13 +51,22 @@ def serve(
 
 
 @main.command()
-def worker() -> None:
+@click.option("--check", is_flag=True, help="Only check that a worker is running on this host.")
+def worker(check: bool) -> None:
     """Run jobs from the RQ queue at RECENGINE_REDIS_URL."""
     if not os.environ.get("RECENGINE_REDIS_URL"):
         raise click.ClickException(
             "Set RECENGINE_REDIS_URL. Without Redis, 'recengine serve' runs the jobs itself."
         )
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "workers"])
+    if not check:
+        os.execv(sys.executable, [sys.executable, "-P", "-m", "workers"])
+    from app.infra.queue import RedisQueue
+    from app.infra.settings import Settings
+
+    if not RedisQueue(Settings.from_environment()).has_worker_here():
+        raise click.ClickException(
+            "No worker on this host is in touch with the database and Redis."
+        )
 
 
 @main.command()

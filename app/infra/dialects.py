@@ -90,6 +90,7 @@ class Sqlite(Dialect):
         for pragma in (
             "synchronous = FULL",
             "cache_size = -32768",
+            "mmap_size = 2147418112",  # every commit empties the other connections' caches
             "journal_size_limit = 67108864",
         ):
             connection.execute(f"PRAGMA {pragma}")

@@ -1,6 +1,8 @@
 """Waking workers. The jobs table holds the truth, so a lost or repeated message does no harm."""
 
 import logging
+import socket
+from contextlib import suppress
 from typing import Literal, TypeAlias
 
 import redis
@@ -19,6 +21,11 @@ Lane: TypeAlias = Literal["imports", "models"]
 LANES: tuple[Lane, ...] = ("imports", "models")
 
 _RUN_JOB = "workers.jobs.run_job"
+_WORKER_SECONDS = 30
+
+
+def _worker_key() -> str:
+    return f"recengine:worker:{socket.gethostname()}"
 
 
 class JobQueue:
@@ -29,6 +36,9 @@ class JobQueue:
 
     def may_have_lost_messages(self, lane: Lane) -> bool:
         return False
+
+    def note_worker_here(self) -> None:
+        pass
 
     def is_reachable(self) -> bool:
         return True
@@ -61,6 +71,17 @@ class RedisQueue(JobQueue):
         """An empty queue cannot hold the message of a job that is ready and waiting."""
         try:
             return self.of_lane(lane).is_empty()
+        except redis.RedisError:
+            return False
+
+    def note_worker_here(self) -> None:
+        """RQ's own heartbeat stops for as long as a job runs."""
+        with suppress(redis.RedisError):
+            self.redis.set(_worker_key(), 1, ex=_WORKER_SECONDS)
+
+    def has_worker_here(self) -> bool:
+        try:
+            return bool(self.redis.exists(_worker_key()))
         except redis.RedisError:
             return False
 

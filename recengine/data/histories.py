@@ -50,7 +50,7 @@ class Histories:
         complete = {
             name: np.asarray(columns[name], dtype)
             if name in columns
-            else np.broadcast_to(dtype(default), offsets[-1])
+            else np.ndarray(offsets[-1], dtype, buffer=dtype(default), strides=(0,))
             for name, (dtype, default) in _COLUMNS.items()
         }
         return cls(offsets.astype(np.int64), item_count=item_count, feedback=feedback, **complete)

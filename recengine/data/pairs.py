@@ -39,7 +39,7 @@ class Pairs:
         return self.rows.astype(np.int64) * self.width + self.columns
 
     def where(self, keep: Array) -> "Pairs":
-        if keep.all():
+        if np.count_nonzero(keep) == len(keep):  # quicker than all() on short rows
             return self
         offsets = offsets_of(keep)[self.offsets]
         return Pairs(offsets, self.columns[keep], self.strengths[keep], self.width)

@@ -30,8 +30,13 @@ class Vocabulary:
         return type(self), (self.ids,)
 
     @cached_property
+    def _texts(self) -> Array:
+        texts: Array = self.ids.to_numpy(zero_copy_only=False)
+        return texts
+
+    @cached_property
     def _positions(self) -> dict[str, int]:
-        return {id_: position for position, id_ in enumerate(self.ids.to_pylist())}
+        return {id_: position for position, id_ in enumerate(self._texts.tolist())}
 
     def find(self, ids: Iterable[str]) -> Array:
         """The position of each id, or -1."""
@@ -43,5 +48,5 @@ class Vocabulary:
         return positions
 
     def at(self, positions: Array) -> list[str]:
-        ids: list[str] = self.ids.take(positions).to_pylist()
+        ids: list[str] = self._texts[positions].tolist()
         return ids

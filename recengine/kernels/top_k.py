@@ -107,7 +107,7 @@ def boost(scores: Array, weights: Array, boosted: Array) -> None:
 
 @kernel(
     *(reads(float32), reads(float32, 2), reads(float32), reads(int32)),
-    *(reads(boolean), reads(float32), writes(int32), writes(float32)),
+    *(reads(boolean), reads(float32), float32, writes(int32), writes(float32)),
 )
 def select_top_products(
     query: Array,
@@ -116,6 +116,7 @@ def select_top_products(
     items: Array,
     allowed: Array,
     weights: Array,
+    heaviest: float,
     top_items: Array,
     top_scores: Array,
 ) -> None:
@@ -123,15 +124,12 @@ def select_top_products(
 
     Row r of `vectors` belongs to `items[r]`, and the rows are sorted by falling norm. No product
     exceeds that of the two norms (Cauchy-Schwarz), so the scan ends once that falls short.
-    `allowed` and `weights` are by item; without weights, none applies.
+    `allowed` and `weights` are by item; without weights, none applies and `heaviest` is 1.
     """
     size, width, count = len(vectors), vectors.shape[1], len(top_items)
     heap = np.full(count, _EMPTY, np.int64)
     rows = np.empty(_CANDIDATES_AT_ONCE + 1, np.int32)
     is_weighted = len(weights) > 0
-    heaviest = float32(0) if is_weighted else float32(1)
-    for item in range(len(weights)):
-        heaviest = max(heaviest, weights[item])
     reach = float32(_ROUNDING_MARGIN) * np.sqrt((query * query).sum())
     floor, row = _LOWEST, 0
     while count and row < size and reach * norms[row] * heaviest >= floor:

@@ -1,9 +1,11 @@
 """The best few items for one request, under a mask and a booster's weights."""
 
+import threading
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
 from recengine.arrays import Array, aligned_zeros
 from recengine.data.histories import Histories
@@ -18,6 +20,8 @@ The mask and the weights may go on beyond the positions that have scores.
 """
 
 
+_NEIGHBOURS = 64
+_REMEMBERED_ITEMS = 50_000
 _NO_WEIGHTS = np.zeros(0, np.float32)
 
 
@@ -48,12 +52,30 @@ class Shortlister:
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
+        self._remembered: LRUCache[Any, Any] = LRUCache(_REMEMBERED_ITEMS)
+        self._lock = threading.Lock()
 
     def for_history(self, history: Histories) -> Shortlist:
         return from_scores(self.scorer.score_items(history)[0])
 
     def similar_to(self, item: int) -> Shortlist:
-        return from_scores(self.scorer.score_similar(np.array([item]))[0])
+        def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
+            if weights is None and count <= _NEIGHBOURS:
+                positions, scores = self._neighbours(item)
+                places = np.flatnonzero(allowed[positions])[:count]
+                if len(places) == count or len(positions) < _NEIGHBOURS:
+                    return positions[places], scores[places]
+            return from_scores(self.scorer.score_similar(np.array([item]))[0])(
+                count, allowed, weights
+            )
+
+        return shortlist
+
+    @cachedmethod(lambda self: self._remembered, lock=lambda self: self._lock)
+    def _neighbours(self, item: int) -> tuple[Array, Array]:
+        """They depend on the model alone, and a shop's visitors look at the same items."""
+        scores = self.scorer.score_similar(np.array([item]))[0]
+        return from_scores(scores)(_NEIGHBOURS, np.ones(len(scores), bool), None)
 
 
 class _NormShortlister(Shortlister):
@@ -77,8 +99,8 @@ class _NormShortlister(Shortlister):
 
         def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
             positions, best = np.empty(count, np.int32), np.empty(count, np.float32)
-            weights = _NO_WEIGHTS if weights is None else weights
-            select_top_products(*scanned, allowed, weights, positions, best)
+            boosting = (_NO_WEIGHTS, 1.0) if weights is None else (weights, weights.max())
+            select_top_products(*scanned, allowed, *boosting, positions, best)
             return _found(positions, best)
 
         return shortlist

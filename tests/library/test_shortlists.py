@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import recengine
-from recengine.scoring.shortlists import Shortlister, shortlister_for
+from recengine.scoring.shortlists import Shortlister, from_scores, shortlister_for
 
 ITEMS = 700
 
@@ -33,3 +33,15 @@ def test_skipping_short_vectors_changes_no_answer(model, count, allowed_share, i
             assert len(set(items)) == len(items)
             np.testing.assert_allclose(scores, expected, rtol=1e-3, atol=1e-4)
             np.testing.assert_allclose(plain[items], expected, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [5, 60, 1000])
+@pytest.mark.parametrize("allowed_share", [0.02, 0.9])
+def test_remembering_neighbours_changes_no_answer(model, count, allowed_share):
+    shortlister, rng = shortlister_for(model.scorer), np.random.default_rng(2)
+    for item in (0, 5, 0, ITEMS - 1):
+        allowed = rng.random(ITEMS) < allowed_share
+        expected = from_scores(model.scorer.score_similar(np.array([item]))[0])(
+            count, allowed, None
+        )
+        np.testing.assert_array_equal(shortlister.similar_to(item)(count, allowed, None), expected)

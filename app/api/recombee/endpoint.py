@@ -1,7 +1,7 @@
 """The ASGI application for everything under `/{dataset}/`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 from pydantic_core import to_json
@@ -68,8 +68,7 @@ class RecombeeEndpoint:
         dataset, _, path = scope["raw_path"].decode(errors="replace")[1:].partition("/")
 
         def admit() -> tuple[int, Caller]:
-            with self._admitted(scope, dataset) as (session, caller):
-                return session.key, caller
+            return self._admitted(scope, dataset, lambda session, caller: (session.key, caller))
 
         if path in ("batch/", "batch"):
             key, caller = await _on_loop_if_short(admit)
@@ -94,18 +93,15 @@ class RecombeeEndpoint:
         def run() -> Answer:
             if route.mode != "quick":
                 leave_loop()
-            with self._admitted(scope, dataset) as (session, caller):
-                return run_entry(session, caller, entry)
+            return self._admitted(scope, dataset, partial(run_entry, entry=entry))
 
         return await _on_loop_if_short(run)
 
-    @contextmanager
-    def _admitted(self, scope: Scope, dataset: str) -> Iterator[tuple[Session, Caller]]:
-        with ExitStack() as stack:
-            try:
-                session = stack.enter_context(self._service.open(dataset))
-            except NoDatasetError:
-                self._keys.access(scope, None)
-                raise
-            is_public = self._keys.access(scope, session.config) == "public"
-            yield session, Caller(self._impressions, is_public)
+    def _admitted(self, scope: Scope, dataset: str, work: Callable[[Session, Caller], T]) -> T:
+        try:
+            with self._service.open(dataset) as session:
+                is_public = self._keys.access(scope, session.config) == "public"
+                return work(session, Caller(self._impressions, is_public))
+        except NoDatasetError:
+            self._keys.access(scope, None)  # only the API key may learn that
+            raise

@@ -43,13 +43,15 @@ class LiveHistory(NamedTuple):
 
     def for_scorer(self, session: Session, positions: Array, item_count: int) -> Histories:
         """`positions` has one for each event. Events whose items the scorer lacks are left out."""
-        is_known = (positions >= 0) & (positions < item_count)
-        known = self.events[is_known]
+        known = self.events
+        is_known = positions.view(np.uint32) < item_count  # -1 becomes huge
+        if np.count_nonzero(is_known) < len(known):
+            known, positions = known[is_known], positions[is_known]
         return Histories.from_sorted(
             np.array([0, len(known)]),
             item_count,
             session.config.settings.feedback,
-            items=positions[is_known],
+            items=np.ascontiguousarray(positions),
             values=known["values"],
             kinds=known["kinds"],
             times=known["times"],

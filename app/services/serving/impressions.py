@@ -32,7 +32,6 @@ _RECENT = Query(
     "SELECT id, time, shown FROM impressions WHERE dataset = :dataset AND user_key = :user "
     f"AND time > :since AND entity = :entity ORDER BY time DESC LIMIT {_LATEST_FOR_ROTATION}"
 )
-_random = random.SystemRandom()
 
 
 def first_id_at(seconds: float) -> str:
@@ -41,7 +40,7 @@ def first_id_at(seconds: float) -> str:
 
 def _new_id(seconds: float) -> str:
     """A version 7 UUID: ids made later sort later, so the table grows at its end."""
-    return f"{first_id_at(seconds)}7{_random.getrandbits(76) & ~(0b11 << 62) | 1 << 63:019x}"
+    return f"{first_id_at(seconds)}7{random.getrandbits(76) & ~(0b11 << 62) | 1 << 63:019x}"
 
 
 class Impression(NamedTuple):
@@ -173,5 +172,7 @@ def _write(session: Session, batch: list[Impression]) -> None:
 
 
 def _as_text(question: Question) -> str:
-    options = question.options.model_dump(exclude_unset=True)
-    return to_json([question.endpoint, question.source, options]).decode()
+    endpoint, source, options = question
+    return to_json(
+        [endpoint, source, {name: getattr(options, name) for name in options.model_fields_set}]
+    ).decode()

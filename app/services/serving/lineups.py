@@ -1,6 +1,6 @@
 """Lining a model's items up with today's catalogue, which has lost some and gained others."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ from recengine.scoring.shortlists import Shortlister, shortlister_for
 # Below any liked item's popularity: what training never met, newest first; then the unliked.
 _UNMET_POPULARITY = 1e-12
 _UNLIKED_POPULARITY = 1e-15
+_REARRANGED_KEPT = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,7 @@ class Lineup:
     alive: Array
     popularity: Array
     _positions: Array
+    _rearranged: dict[int, tuple[Array, Array]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, catalogue: Catalogue, scored_keys: Array, popularity: Array) -> Self:
@@ -51,7 +53,7 @@ class Lineup:
 
     def positions_of(self, keys: Array) -> Array:
         """-1 for a key that is -1, deleted, or newer than this catalogue."""
-        positions: Array = self._positions[np.minimum(keys, len(self.catalogue))]
+        positions: Array = self._positions.take(np.minimum(keys, len(self._positions) - 1))
         return positions
 
     def scored_position(self, key: int | None) -> int | None:
@@ -59,7 +61,15 @@ class Lineup:
         return position if 0 <= position < self.scored else None
 
     def by_position(self, by_key: Array) -> Array:
-        return by_key.take(self.keys) if len(by_key) else np.zeros(len(self.keys), by_key.dtype)
+        """Of a read-only array. ReQL's cache gives the same ones again, so results are kept too."""
+        if (known := self._rearranged.get(id(by_key))) is None:
+            if len(self._rearranged) >= _REARRANGED_KEPT:
+                self._rearranged.clear()
+            found = (
+                by_key.take(self.keys) if len(by_key) else np.zeros(len(self.keys), by_key.dtype)
+            )
+            known = self._rearranged[id(by_key)] = by_key, found  # holding it keeps its id unique
+        return known[1]
 
 
 @dataclass(frozen=True, eq=False)

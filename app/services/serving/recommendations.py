@@ -47,7 +47,9 @@ def next_page(session: Session, caller: Caller, recomm_id: str, count: int) -> d
                 "This recommId belongs to a list of users, which has no next page."
             )
         endpoint, source, options = from_json(base.request)
-        options = RecommendOptions.parse(options | {"count": count, "cascadeCreate": False})
+        options = RecommendOptions.model_validate(
+            options | {"count": count, "cascade_create": False}, by_name=True
+        )
         earlier = from_json(base.shown)
         keys, answer = _page(
             Selection(session, caller, Question(endpoint, source, options)), earlier

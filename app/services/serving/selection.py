@@ -181,7 +181,7 @@ class Selection:
         allowed, weights = self._allowed(also_excluded), self._weights()
         diversity = self.options.diversity
         wanted = count * _DIVERSITY_POOL_FACTOR if diversity else count
-        if weights is None or weights.all():
+        if weights is None or weights.min(initial=1) > 0:
             chosen = self._best(wanted, allowed, weights)
         else:
             # A weight of 0 sends a candidate to the very end, behind the fillers.
