@@ -1,21 +1,31 @@
 """Short work runs on the event loop, which saves a thread hop. Anything longer must leave it."""
 
-import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_on_loop = ContextVar("on_loop", default=False)
 
 
 class NeedsThreadError(Exception):
     """Start this work again on a thread. It is raised before anything has changed."""
 
 
-def is_on_loop() -> bool:
+def try_on_loop(work: Callable[[], T]) -> T:
+    token = _on_loop.set(True)
     try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
+        return work()
+    finally:
+        _on_loop.reset(token)
+
+
+def is_on_loop() -> bool:
+    return _on_loop.get()
 
 
 def leave_loop() -> None:
     """Call this before slow work."""
-    if is_on_loop():
+    if _on_loop.get():
         raise NeedsThreadError

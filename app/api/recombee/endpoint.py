@@ -16,7 +16,7 @@ from app.api.recombee import batches
 from app.api.recombee.execution import Answer, WriteCombiner, failure, run_entry
 from app.api.recombee.routing import Entry, match, parse_query
 from app.errors import WrongMethodError
-from app.infra.event_loop import NeedsThreadError, leave_loop
+from app.infra.event_loop import NeedsThreadError, leave_loop, try_on_loop
 from app.services.service import NoDatasetError, Service, Session
 from app.services.serving.impressions import ImpressionLog
 from app.services.serving.selection import Caller
@@ -36,7 +36,7 @@ _PREFLIGHT_HEADERS = [
 
 async def _on_loop_if_short(work: Callable[[], T]) -> T:
     try:
-        return work()
+        return try_on_loop(work)
     except NeedsThreadError:
         return await run_in_threadpool(work)
 
