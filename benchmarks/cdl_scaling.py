@@ -1,9 +1,10 @@
-"""How a CDL fit on CiteULike-a scales from one core to two (the thesis's figure 3.4).
+"""How a CDL fit on CiteULike-a scales from one core to two (the thesis's figure 3.4), beside ALS.
 
 python -m benchmarks.cdl_scaling FOLDER
 """
 
 import argparse
+import itertools
 import time
 from pathlib import Path
 
@@ -21,10 +22,10 @@ def main() -> None:
     )
     recengine.train(data, "cdl", factors=2, depth=0, iterations=1)  # imports, and reads the text
 
-    for cores in CORES:
+    for algorithm, cores in itertools.product(("als", "cdl"), CORES):
         started = time.perf_counter()
-        recengine.train(data, "cdl", factors=200, **cores)
-        print(f"{cores}: {time.perf_counter() - started:.1f} s", flush=True)
+        recengine.train(data, algorithm, factors=200, **cores)
+        print(f"{algorithm}, {cores}: {time.perf_counter() - started:.1f} s", flush=True)
 
 
 if __name__ == "__main__":
