@@ -28,6 +28,8 @@ class TaskProcess:
             stdin=subprocess.PIPE,
             pass_fds=[theirs.fileno()],
             process_group=0,
+            # torch reads it once, on import. Threads that spin on busy cores are many times slower.
+            env={"OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ),
         )
         theirs.close()
         self._is_idle = True

@@ -7,7 +7,7 @@ from typing import Any
 
 import filelock
 import sqlalchemy.exc
-from sqlalchemy import URL, Connection, make_url, text
+from sqlalchemy import URL, Connection, make_url
 
 from app.errors import UnavailableError
 from app.infra.dialects import DIALECTS
@@ -23,16 +23,10 @@ class Query:
     repeats. SQLAlchemy's own execution would cost several times what SQLite does."""
 
     def __init__(self, sql: str) -> None:
-        self._statement = text(sql)
-        self._compiled: dict[str, str] = {}
+        self._sql = sql
 
     def __call__(self, connection: Connection, **values: Any) -> Any:
-        dialect = connection.dialect
-        if dialect.name not in self._compiled:
-            self._compiled[dialect.name] = str(self._statement.compile(dialect=dialect))
-        cursor = connection.connection.cursor()
-        cursor.execute(self._compiled[dialect.name], values)
-        return cursor
+        return DIALECTS[connection.dialect.name].run_repeated(connection, self._sql, values)
 
     def first(self, connection: Connection, **values: Any) -> Any:
         # Fetching everything ends the statement, which in SQLite would hold its snapshot open.

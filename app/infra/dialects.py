@@ -5,6 +5,7 @@ transactions itself.
 """
 
 import io
+import re
 import sqlite3
 import tempfile
 from abc import ABC, abstractmethod
@@ -18,6 +19,7 @@ import pyarrow.csv
 from filelock import FileLock
 from sqlalchemy import URL, ColumnElement, Connection, Double, Engine, create_engine, event, func
 
+_NAMED = re.compile(r":(\w+)")
 _WAIT_SECONDS = 30
 _FETCHED_ROWS = 20_000
 _ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
@@ -34,6 +36,11 @@ class Dialect(ABC):
     def write_turn(self) -> AbstractContextManager[Any]:
         """Held around each write transaction."""
         return nullcontext()
+
+    @staticmethod
+    @abstractmethod
+    def run_repeated(connection: Connection, sql: str, values: dict[str, Any]) -> Any:
+        """Run SQL with :named values, planning it once for each connection. Gives a cursor."""
 
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:
@@ -76,7 +83,6 @@ class Sqlite(Dialect):
         self._turn = FileLock(f"{path}.lock", timeout=_WAIT_SECONDS, poll_interval=0.002)
         self.engine = create_engine(
             url,
-            paramstyle="named",
             max_overflow=-1,
             connect_args={"timeout": _WAIT_SECONDS, "check_same_thread": False},
             **_ENGINE_OPTIONS,
@@ -97,6 +103,11 @@ class Sqlite(Dialect):
 
     def write_turn(self) -> AbstractContextManager[Any]:
         return self._turn
+
+    @staticmethod
+    def run_repeated(connection: Connection, sql: str, values: dict[str, Any]) -> Any:
+        driver: Any = connection.connection.dbapi_connection
+        return driver.execute(sql, values)
 
     def lock_schema(self, connection: Connection) -> None:
         """A write transaction already excludes every other."""
@@ -154,6 +165,17 @@ class Postgres(Dialect):
             pool_timeout=10,
             **_ENGINE_OPTIONS,
         )
+
+    @staticmethod
+    def run_repeated(connection: Connection, sql: str, values: dict[str, Any]) -> Any:
+        cursor, prepared = connection.connection.cursor(), connection.info
+        if sql not in prepared:
+            names, handle = list(dict.fromkeys(_NAMED.findall(sql))), f"q{len(prepared)}"
+            numbered = _NAMED.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
+            cursor.execute(f"PREPARE {handle} AS {numbered}")
+            prepared[sql] = f"EXECUTE {handle}({', '.join(f'%({name})s' for name in names)})"
+        cursor.execute(prepared[sql], values)
+        return cursor
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('recengine schema'))")

@@ -22,6 +22,7 @@ LANES = 16
 _FLOAT = ir.FloatType()
 _INT32 = ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
+_BYTES = ir.VectorType(ir.IntType(8), LANES)
 _FAST = ("contract", "reassoc", "nsz")
 
 
@@ -70,10 +71,16 @@ def advance(_typing: Any, pointer: Any, offset: Any) -> Any:
 
 @intrinsic
 def load(_typing: Any, pointer: Any, offset: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_vector_at(builder, *arguments), align=4, typ=_VECTOR)
+    """From floats, or from int8, which it widens."""
+    is_bytes = pointer.dtype == types.int8
 
-    return _vector(_pointer, types.intp), generate
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        if not is_bytes:
+            return builder.load(_vector_at(builder, *arguments), align=4, typ=_VECTOR)
+        place = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), _BYTES.as_pointer())
+        return builder.sitofp(builder.load(place, align=1, typ=_BYTES), _VECTOR)
+
+    return _vector(pointer if is_bytes else _pointer, types.intp), generate
 
 
 @intrinsic

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
-from numba import boolean, float32, int32, int64
+from numba import boolean, float32, int8, int32, int64
 
 from recengine.arrays import Array
 from recengine.kernels.compiling import Pointer, inlined, kernel, reads, writes
 from recengine.kernels.gathered_rows import dot_rows, four_rows
-from recengine.kernels.simd import LANES, address, highest, load
+from recengine.kernels.simd import LANES, address, highest, load, splat, total
+
+SKETCH_STEPS = 127
 
 # Ties go by a fixed shuffle of the items: their own order often follows popularity, which would
 # flatter a model that knows nothing. Multiplying by an odd number can be undone.
@@ -77,6 +79,14 @@ def _empty_into(heap: Pointer, size: int, items: Pointer, scores: Pointer) -> No
         _replace_smallest(heap, place, heap[place])
 
 
+@inlined
+def _product(query: Array, vectors: Array, item: int) -> Any:
+    width, sums = len(query), splat(0)
+    for column in range(0, width, LANES):
+        sums += load(address(query), column) * load(address(vectors), item * width + column)
+    return total(sums)
+
+
 @kernel(reads(float32, 2), reads(boolean), writes(int32, 2), writes(float32, 2))
 def select_top(scores: Array, allowed: Array, top_items: Array, top_scores: Array) -> None:
     """Fill each row with its best allowed items, best first, then with item -1 and score -inf.
@@ -106,12 +116,13 @@ def boost(scores: Array, weights: Array, boosted: Array) -> None:
 
 
 @kernel(
-    *(reads(float32), reads(float32, 2), reads(float32), reads(int32)),
+    *(reads(float32), reads(float32, 2), reads(int8, 2), reads(float32), reads(int32)),
     *(reads(boolean), reads(float32), float32, writes(int32), writes(float32)),
 )
 def select_top_products(
     query: Array,
     vectors: Array,
+    sketches: Array,
     norms: Array,
     items: Array,
     allowed: Array,
@@ -120,17 +131,19 @@ def select_top_products(
     top_items: Array,
     top_scores: Array,
 ) -> None:
-    """`select_top` of the query's boosted dot products, without computing most of them.
+    """`select_top` of the query's boosted dot products with `vectors`, without most of the work.
 
-    Row r of `vectors` belongs to `items[r]`, and the rows are sorted by falling norm. No product
-    exceeds that of the two norms (Cauchy-Schwarz), so the scan ends once that falls short.
-    `allowed` and `weights` are by item; without weights, none applies and `heaviest` is 1.
+    Row r of `sketches` and `norms` belongs to `items[r]`, and the norms fall. No product exceeds that
+    of the two norms (Cauchy-Schwarz), so the scan ends once that falls short. Until then it reads
+    sketches, which are directions rounded to multiples of 1 / SKETCH_STEPS, and computes a true product
+    only where the rounding leaves a chance. Without `weights`, none applies and `heaviest` is 1.
     """
-    size, width, count = len(vectors), vectors.shape[1], len(top_items)
+    size, width, count = len(sketches), vectors.shape[1], len(top_items)
     heap = np.full(count, _EMPTY, np.int64)
     rows = np.empty(_CANDIDATES_AT_ONCE + 1, np.int32)
     is_weighted = len(weights) > 0
     reach = float32(_ROUNDING_MARGIN) * np.sqrt((query * query).sum())
+    doubt = float32(_ROUNDING_MARGIN / 2) * np.abs(query).sum()
     floor, row = _LOWEST, 0
     while count and row < size and reach * norms[row] * heaviest >= floor:
         found = 0
@@ -142,14 +155,20 @@ def select_top_products(
             found += is_candidate
             row += 1
         for first in range(0, found, 4):
-            four = four_rows(address(vectors), width, address(rows), first, found - 1)
-            products = dot_rows(four, width, address(query))
-            if not is_weighted and max(products) < floor:
+            four = four_rows(address(sketches), width, address(rows), first, found - 1)
+            rough = dot_rows(four, width, address(query))
+            best = (
+                max(max(rough) + doubt, float32(0)) * norms[rows[first]] * float32(1 / SKETCH_STEPS)
+            )
+            if best * heaviest < floor:
                 continue
-            for n in range(min(4, found - first)):
-                item = items[rows[first + n]]
-                score = _boosted(products[n], weights[item]) if is_weighted else products[n]
-                if score >= floor:
-                    floor = _offer(address(heap), count, score, item)
+            for n in range(first, min(first + 4, found)):
+                item = items[rows[n]]
+                weight = weights[item] if is_weighted else float32(1)
+                most = (rough[n - first] + doubt) * norms[rows[n]] * float32(1 / SKETCH_STEPS)
+                if _boosted(most, weight) >= floor:
+                    score = _boosted(_product(query, vectors, item), weight)
+                    if score >= floor:
+                        floor = _offer(address(heap), count, score, item)
     _empty_into(address(heap), count, address(top_items), address(top_scores))
     heap[:], rows[:] = 0, 0  # keeps the arrays alive while pointers into them are in use

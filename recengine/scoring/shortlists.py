@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from cachetools import LRUCache, cachedmethod
 
-from recengine.arrays import Array, aligned_zeros
+from recengine.arrays import Array, unit_rows
 from recengine.data.histories import Histories
-from recengine.kernels.top_k import boost, select_top, select_top_products
+from recengine.kernels.top_k import SKETCH_STEPS, boost, select_top, select_top_products
 from recengine.scoring.base import Scorer
 from recengine.scoring.factors import FactorScorer
 
@@ -79,7 +79,7 @@ class Shortlister:
 
 
 class _NormShortlister(Shortlister):
-    """Keeps the vectors in the order of their norms, and so scores only the longer ones."""
+    """Keeps sketches of the vectors in the order of their norms, and so scores only the longer ones."""
 
     def __init__(self, scorer: FactorScorer) -> None:
         super().__init__(scorer)
@@ -88,14 +88,16 @@ class _NormShortlister(Shortlister):
         norms = np.linalg.norm(scorer.vectors, axis=1)
         self._items = known[np.argsort(-norms[known])].astype(np.int32)
         self._norms = norms[self._items]
-        self._vectors = aligned_zeros(len(known), scorer.vectors.shape[1])
-        scorer.vectors.take(self._items, axis=0, out=self._vectors, mode="clip")
+        self._sketches = (
+            (unit_rows(scorer.vectors) * SKETCH_STEPS).round().astype(np.int8)[self._items]
+        )
 
     def for_history(self, history: Histories) -> Shortlist:
         liked = self._factors.usable_likes(history)
         if not len(liked.columns):
             return NO_OPINION
-        scanned = self._factors.fold_in(liked)[0], self._vectors, self._norms, self._items
+        query = self._factors.fold_in(liked)[0]
+        scanned = query, self._factors.vectors, self._sketches, self._norms, self._items
 
         def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
             positions, best = np.empty(count, np.int32), np.empty(count, np.float32)

@@ -11,7 +11,6 @@ from app.services.entities import ITEMS
 from app.services.service import Session
 from app.services.serving import rankings
 from app.services.serving.content_fallback import content_lineup
-from app.services.serving.histories import LiveHistory
 from app.services.serving.options import Question
 from app.services.serving.selection import Caller, Selection
 from recengine.data.feedback import Kind
@@ -76,7 +75,7 @@ def _causes(selection: Selection, position: int, source: str) -> list[dict[str, 
     items = content_lineup(session) if source == "content" else None
     items = items or rankings.item_lineup(session, selection.model_id)
     position = int(items.lineup.positions_of(key))
-    history = items.history_of(session, LiveHistory.read(session, selection.user))
+    history = items.history_of(session, selection.live)
     liked = history.liked.columns[-_LATEST_ITEMS_WEIGHED:]
     left_out = np.r_[-1, liked]
     scores = np.empty(len(left_out))

@@ -16,9 +16,12 @@ _NO_LIMIT = 2**31 - 1
 _EVENT = np.dtype(
     [("items", np.int32), ("values", np.float32), ("kinds", np.int8), ("times", np.int64)]
 )
+_USER = "FROM users WHERE dataset = :dataset AND id = :id AND source <= :published"
+# One round trip: the first row carries the user's key, and a time that sorts before any event's.
 _OF_USER = Query(
-    "SELECT item_key, value, kind, time FROM events WHERE dataset = :dataset AND user_key = :user "
-    "AND source <= :published ORDER BY time, item_key, kind LIMIT :limit"
+    f"SELECT key, 0, 0, -2 {_USER} UNION ALL SELECT item_key, value, kind, time FROM events "
+    f"WHERE dataset = :dataset AND user_key = (SELECT key {_USER}) AND source <= :published "
+    "ORDER BY 4, 1, 3 LIMIT :limit"
 )
 _USERS_OF_ITEM = Query(
     "SELECT DISTINCT user_key FROM events WHERE dataset = :dataset AND item_key = :item "
@@ -27,15 +30,19 @@ _USERS_OF_ITEM = Query(
 
 
 class LiveHistory(NamedTuple):
-    events: Array
+    user: int | None = None
+    """The key, if there is such a user."""
+    events: Array = np.zeros(0, _EVENT)
 
     @classmethod
-    def read(cls, session: Session, user: int | None) -> "LiveHistory":
+    def read(cls, session: Session, user_id: str | None) -> "LiveHistory":
+        if user_id is None or "\0" in user_id:
+            return cls()
         limit = _MOST_EVENTS_ON_LOOP if is_on_loop() else _NO_LIMIT
-        rows = [] if user is None else session.run(_OF_USER, user=user, limit=limit).fetchall()
+        rows = session.run(_OF_USER, id=user_id, limit=limit).fetchall()
         if len(rows) == limit:
             leave_loop()
-        return cls(np.array(rows, _EVENT))
+        return cls(rows[0][0], np.fromiter(rows, _EVENT, len(rows))[1:]) if rows else cls()
 
     @property
     def item_keys(self) -> Array:

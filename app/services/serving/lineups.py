@@ -52,12 +52,12 @@ class Lineup:
         return cls(catalogue, len(scored_keys), keys, alive, filling, positions)
 
     def positions_of(self, keys: Array) -> Array:
-        """-1 for a key that is -1, deleted, or newer than this catalogue."""
-        positions: Array = self._positions.take(np.minimum(keys, len(self._positions) - 1))
+        """-1 for a key that is deleted, or newer than this catalogue."""
+        positions: Array = self._positions.take(keys, mode="clip")
         return positions
 
     def scored_position(self, key: int | None) -> int | None:
-        position = -1 if key is None else int(self.positions_of(np.array(key)))
+        position = -1 if key is None else int(self._positions[min(key, len(self.catalogue))])
         return position if 0 <= position < self.scored else None
 
     def by_position(self, by_key: Array) -> Array:

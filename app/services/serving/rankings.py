@@ -31,8 +31,8 @@ class Ranking:
     similar_to: Callable[[int], Array]
     """From a scored position to every scored position's likeness to it."""
     seen: Array
-    """Keys, as `itself` has."""
-    itself: Array
+    """Keys."""
+    itself: int | None
 
 
 def item_lineup(session: Session, model_id: str | None) -> ItemLineup:
@@ -61,17 +61,16 @@ def _similar_items(session: Session, items: ItemLineup, position: int) -> Array:
 
 
 def rank_items(
-    session: Session, question: Question, model_id: str | None, user: int | None, item: int | None
+    session: Session, question: Question, model_id: str | None, live: LiveHistory, item: int | None
 ) -> Ranking:
     items = item_lineup(session, model_id)
-    live = LiveHistory.read(session, user)
     shortlister, impact = items.shortlister, question.options.user_impact
     position = items.lineup.scored_position(item)
     if item is None or (position is None and impact):
         shortlist = shortlister.for_history(items.history_of(session, live))
     elif position is None:
         shortlist = NO_OPINION
-    elif impact and user is not None:
+    elif impact and live.user is not None:
         likeness = shortlister.scorer.score_similar(np.array([position]))[0]
         likeness[position] = -np.inf
         taste = shortlister.scorer.score_items(items.history_of(session, live))[0]
@@ -87,7 +86,7 @@ def rank_items(
         shortlists,
         lambda position: _similar_items(session, items, position),
         live.item_keys,
-        _NOTHING if item is None else np.array([item]),
+        item,
     )
 
 
@@ -102,14 +101,13 @@ def _mixed(first: Array, second: Array, share: float) -> Array:
 
 
 def rank_users(
-    session: Session, question: Question, model_id: str | None, user: int | None, item: int | None
+    session: Session, question: Question, model_id: str | None, live: LiveHistory, item: int | None
 ) -> Ranking:
     """Users score by how much they like the user's items, or those most like the item."""
     leave_loop()
     lineup, audience = lineups.users_by_activity(session)
     scorer, item_count = audience.scorer, len(audience.popularity)
     if item is None:
-        live = LiveHistory.read(session, user)
         weights = live.for_scorer(session, live.item_keys, item_count).liked.to_matrix()
     else:
         weights = _items_like(session, model_id, item, item_count)
@@ -119,7 +117,7 @@ def rank_users(
         {source: from_scores(scorer.score_users(weights)[0])},
         lambda position: scorer.score_users(scorer.by_user[[position]])[0],
         _NOTHING if item is None else users_of_item(session, item),
-        _NOTHING if user is None else np.array([user]),
+        live.user,
     )
 
 

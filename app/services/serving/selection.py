@@ -17,6 +17,7 @@ from app.services.filtering import context_of
 from app.services.service import Session
 from app.services.serving import rankings
 from app.services.serving.diversity import diversified
+from app.services.serving.histories import LiveHistory
 from app.services.serving.impressions import ImpressionLog
 from app.services.serving.options import Question, is_by_popularity
 from recengine import reql
@@ -56,6 +57,20 @@ class Chosen(NamedTuple):
 _NONE_CHOSEN = Chosen(np.zeros(0, np.int32), np.zeros(0, np.float32), [])
 
 
+def _find_subjects(session: Session, question: Question) -> tuple[LiveHistory, int | None]:
+    """The user's history and the item's key, for whichever of them the question names."""
+    user, item = question.user, question.item
+    live = LiveHistory.read(session, user)
+    wanted = [(USERS, user)] if user is not None and live.user is None else []
+    wanted += [] if item is None else [(ITEMS, item)]
+    if not wanted:
+        return live, None
+    keys = entities.resolve(session, wanted, question.options.cascade_create)
+    if wanted[0][0] is USERS:
+        live = LiveHistory(keys[0])
+    return live, None if item is None else keys[-1]
+
+
 class Selection:
     def __init__(self, session: Session, caller: Caller, question: Question) -> None:
         question.check()
@@ -80,16 +95,10 @@ class Selection:
             self.model_id = None
         self.is_by_popularity = is_by_popularity(options.logic or scenario.get("logic"))
 
-        named = [
-            (side, id_)
-            for side, id_ in ((USERS, question.user), (ITEMS, question.item))
-            if id_ is not None
-        ]
-        keys = entities.resolve(session, named, options.cascade_create)
-        self.user = None if question.user is None else keys[0]
-        item = None if question.item is None else keys[-1]
+        self.live, item = _find_subjects(session, question)
+        self.user = self.live.user
         rank = rankings.rank_items if self.side is ITEMS else rankings.rank_users
-        self.ranking = rank(session, question, self.model_id, self.user, item)
+        self.ranking = rank(session, question, self.model_id, self.live, item)
         self.lineup = self.ranking.lineup
         self.catalogue = self.lineup.catalogue
 
@@ -132,7 +141,8 @@ class Selection:
             if key < 0
             for part in text.split(",")
         )
-        return np.concatenate([keys, ids.find(parts)])
+        keys = np.concatenate([keys, ids.find(parts)])
+        return keys[keys >= 0]
 
     def _table_for(self, expression: reql.Expression) -> reql.Table:
         table = self.catalogue.table
@@ -146,14 +156,15 @@ class Selection:
         allowed[:-1] = lineup.alive
         for filter_ in self.filters:
             allowed[:-1] &= lineup.by_position(filter_.mask(self._table_for(filter_), self.context))
-        excluded = [self.ranking.itself]
-        if self.excludes_seen:
-            excluded.append(self.ranking.seen)
+        excluded = [self.ranking.seen] if self.excludes_seen else []
+        if self.ranking.itself is not None:
+            excluded.append(np.array([self.ranking.itself]))
         if self.options.exclude:
             excluded.append(self.excluded_by_request())
         if also_excluded:
             excluded.append(np.fromiter(also_excluded, np.int32))
-        allowed[lineup.positions_of(np.concatenate(excluded))] = False
+        for keys in excluded:
+            allowed.put(lineup.positions_of(keys), False)
         return allowed[:-1]
 
     def _weights(self) -> Array | None:
