@@ -71,10 +71,11 @@ def serving(folder: Path) -> Iterator[dict[str, str]]:
         trust_env=False,
     )
     command = [sys.executable, "-m", "app.cli", "serve", *options]
-    with api, subprocess.Popen(command, env=environment) as server:
+    with subprocess.Popen(command, env=environment) as server:
         try:
-            _wait_for(api, server)
-            dataset = api.post("/v1/datasets", json={"id": "suite"}).raise_for_status().json()
+            with api:
+                _wait_for(api, server)
+                dataset = api.post("/v1/datasets", json={"id": "suite"}).raise_for_status().json()
             yield {
                 "DB_ID": dataset["id"],
                 "PRIVATE_TOKEN": dataset["privateToken"],

@@ -18,6 +18,8 @@ from recengine.errors import InvalidInputError
 
 T = TypeVar("T")
 
+ID_RULE = f"1 to {MAX_ID_LENGTH} of the characters A-Z a-z 0-9 _ - : @ . (but not '.' or '..')"
+
 _ID = re.compile(rf"[A-Za-z0-9_:@.-]{{1,{MAX_ID_LENGTH}}}")
 _KEYS_A_STATEMENT = 5000
 
@@ -57,13 +59,15 @@ USERS = Side("user", tables.users)
 SIDES = {side.plural: side for side in (ITEMS, USERS)}
 
 
+def is_valid_id(id_: str) -> bool:
+    # HTTP clients resolve dots in a path, so deleting `/items/..` would reset the dataset.
+    return bool(_ID.fullmatch(id_)) and id_ not in (".", "..")
+
+
 def check_id(name: str, id_: str) -> None:
     """Recombee's rule, which only new ids must follow: imported ones may hold any character."""
-    if not _ID.fullmatch(id_):
-        raise InvalidInputError(
-            f"{name} {id_[:80]!r} is unknown, and a new id must be 1 to {MAX_ID_LENGTH} of the "
-            "characters A-Z a-z 0-9 _ - : @ and ."
-        )
+    if not is_valid_id(id_):
+        raise InvalidInputError(f"{name} {id_[:80]!r} is unknown, and a new id must be {ID_RULE}.")
 
 
 def find(session: Session, side: Side, id_: str) -> int | None:

@@ -1,6 +1,7 @@
 """Listing, changing and deleting the items or users that a ReQL filter selects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,14 +28,13 @@ def context_of(
     )
 
 
-def matching(session: Session, side: Side, filter_: str | None) -> tuple[Catalogue, Array]:
+def _matching(session: Session, catalogue: Catalogue, filter_: str | None) -> Array:
     """The keys, in the order of their ids."""
-    catalogue = Catalogue.current(session, side)
     keys = catalogue.keys_by_id
     if filter_ is not None:
-        context = context_of(session, Catalogue.current(session, ITEMS))
-        keys = keys[reql.parse(filter_).mask(catalogue.table, context)[keys]]
-    return catalogue, keys
+        items = catalogue if catalogue.side is ITEMS else Catalogue.current(session, ITEMS)
+        keys = keys[reql.parse(filter_).mask(catalogue.table, context_of(session, items))[keys]]
+    return keys
 
 
 def property_values(
@@ -57,26 +57,34 @@ def property_values(
 def list_matching(
     session: Session, side: Side, filter_: str | None, page: slice
 ) -> tuple[Catalogue, Array]:
+    catalogue = Catalogue.current(session, side)
     try:
-        catalogue, keys = matching(session, side, filter_ or None)
+        keys = _matching(session, catalogue, filter_ or None)
     except reql.UnknownPropertyError as error:
         raise NotFoundError(str(error)) from None
     return catalogue, np.ascontiguousarray(keys[page])
 
 
-def update_matching(session: Session, filter_: str, values: Mapping[str, Any]) -> list[str]:
-    """Needs a transaction of its own, since it reads the catalogue."""
+@contextmanager
+def _changing_items(session: Session) -> Iterator[Catalogue]:
+    """A transaction, which must be the outermost one, and the items as it finds them."""
+    known = Catalogue.current(session, ITEMS)
     with session.writing():
+        # Not `current`: that would remember it under a revision that is not committed yet.
+        yield Catalogue.load(session, ITEMS, known)
+
+
+def update_matching(session: Session, filter_: str, values: Mapping[str, Any]) -> list[str]:
+    with _changing_items(session) as catalogue:
         changes = entities.check_values(session, ITEMS, values)
-        catalogue, keys = matching(session, ITEMS, filter_)
+        keys = _matching(session, catalogue, filter_)
         for key in keys.tolist():
             entities.write_values(session, ITEMS, key, changes)
     return catalogue.ids.at(keys)
 
 
 def delete_matching(session: Session, filter_: str) -> list[str]:
-    """Needs a transaction of its own, since it reads the catalogue."""
-    with session.writing():
-        catalogue, keys = matching(session, ITEMS, filter_)
+    with _changing_items(session) as catalogue:
+        keys = _matching(session, catalogue, filter_)
         entities.remove(session, ITEMS, keys.tolist())
     return catalogue.ids.at(keys)

@@ -34,6 +34,14 @@ _COPY = Query(
     f"INSERT INTO events (dataset, user_key, {_COLUMNS}) SELECT dataset, :target, {_COLUMNS} "
     f"FROM events WHERE dataset = :dataset AND user_key = :source {_TAKE_OVER}"
 )
+_DELETE_LESSER_PORTIONS = Query(
+    "DELETE FROM events WHERE dataset = :dataset AND user_key = :user "
+    f"AND kind = {Kind.VIEW_PORTION.value} AND source = {LIVE} AND EXISTS ("
+    "SELECT 1 FROM events AS other WHERE other.dataset = :dataset AND other.user_key = :user "
+    f"AND other.item_key = events.item_key AND other.kind = events.kind AND other.source = {LIVE} "
+    "AND coalesce(other.session, '') = coalesce(events.session, '') "
+    "AND (other.value, other.time) > (events.value, events.time))"
+)
 _SAME_PAIR = (
     "FROM events WHERE dataset = :dataset AND user_key = :user AND item_key = :item "
     "AND kind = :kind AND source <= :published"
@@ -155,4 +163,5 @@ def merge_users(session: Session, target_id: str, source_id: str, cascade: bool)
         source = entities.require(session, USERS, source_id)
         [target] = entities.resolve(session, [(USERS, target_id)], cascade)
         session.run(_COPY, target=target, source=source)
+        session.run(_DELETE_LESSER_PORTIONS, user=target)
         entities.remove(session, USERS, [source])

@@ -1,11 +1,13 @@
 """Batch: many requests in one, run in order through the same routes."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from app.api.bodies import MAX_JSON_BYTES, parse_object
 from app.api.recombee.execution import run_all
 from app.api.recombee.routes import Params
-from app.api.recombee.routing import Entry, match, parse_query
+from app.api.recombee.routing import Entry, match
 from app.errors import NotFoundError, TooLargeError, WrongMethodError
 from app.services.service import Service
 from app.services.serving.selection import Caller
@@ -13,8 +15,8 @@ from app.services.serving.selection import Caller
 
 class BatchEntry(Params):
     method: str
-    path: str
-    """Without the dataset's id."""
+    path: Annotated[str, Field(pattern="^/")]
+    """Without the dataset's id or a query: a question mark is part of an id."""
     params: dict[str, Any] | None = None
 
 
@@ -39,9 +41,8 @@ def run_batch(service: Service, dataset: int, caller: Caller, body: bytes) -> li
 
 
 def _entry(number: int, request: BatchEntry) -> Entry:
-    path, _, query = request.path.partition("?")
     try:
-        route, ids = match(request.method.upper(), path)
+        route, ids = match(request.method.upper(), request.path)
     except (NotFoundError, WrongMethodError) as error:
         raise NotFoundError(f"Nothing was done, because of requests.{number}: {error}") from None
-    return Entry(route, ids, parse_query(query) | (request.params or {}))
+    return Entry(route, ids, request.params or {})

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, JsonValue
 
 from app.api.recombee.routes import Call, Params, Route
 from app.errors import ForbiddenError
@@ -26,7 +26,7 @@ class Listing(Params):
 
 class Label(Params):
     name: str
-    settings: dict[str, Any] | None = None
+    settings: dict[str, JsonValue] | None = None
 
 
 _LabelOrName = Annotated[Label, BeforeValidator(lambda v: {"name": v} if isinstance(v, str) else v)]

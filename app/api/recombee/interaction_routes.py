@@ -40,6 +40,13 @@ class Timed(Pair):
 class InSession(Pair):
     session_id: Id | None = None
 
+    @field_validator("session_id")
+    @classmethod
+    def _check_session(cls, session_id: str) -> str:
+        if not entities.is_valid_id(session_id):
+            raise ValueError(f"It must be {entities.ID_RULE}")
+        return session_id
+
 
 class Interaction(Timed):
     cascade_create: bool = False
@@ -69,12 +76,6 @@ class ViewPortion(Interaction, InSession):
     portion: Annotated[float, Field(ge=0, le=1)]
     auto_presented: bool | None = None
     time_spent: Amount | None = None
-
-    @field_validator("session_id")
-    @classmethod
-    def _check_session(cls, session_id: str) -> str:
-        entities.check_id("It", session_id)
-        return session_id
 
 
 _KINDS: dict[Kind, tuple[type[Interaction], dict[str, Any]]] = {

@@ -18,6 +18,8 @@ _ANSWER = {
 
 class NextPage(Params):
     count: Count = 10
+    cascade_create: bool = False
+    """The browser client always sends it. A next page has nothing to create."""
 
 
 def _recommending(endpoint: Endpoint) -> Route:

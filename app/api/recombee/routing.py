@@ -12,6 +12,7 @@ from app.errors import NotFoundError, WrongMethodError
 ROUTES = [*recommendation_routes.ROUTES, *interaction_routes.ROUTES, *entity_routes.ROUTES]
 
 _LIST_PARAMS = ("exclude", "includedProperties")
+_ENTITY_PARAMS = ("userId", "itemId", "targetUserId")
 
 _BY_SHAPE: dict[tuple[str | None, int], list[Route]] = defaultdict(list)
 for _route in sorted(ROUTES, key=lambda route: route.segments.count(None)):
@@ -51,7 +52,7 @@ def parse_query(query: str) -> dict[str, Any]:
     for field in query.split("&"):
         name, _, value = field.partition("=")
         # Python's client writes an explicit None as text.
-        if not name or name in SIGNATURE_FIELDS or (value == "None" and not name.endswith("Id")):
+        if not name or name in SIGNATURE_FIELDS or (value == "None" and name not in _ENTITY_PARAMS):
             continue
         if (name := unquote_plus(name)) in _LIST_PARAMS:
             params.setdefault(name, []).extend(
