@@ -7,6 +7,7 @@ import threading
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import quote
 
 import pytest
 import trustme
@@ -131,6 +132,12 @@ def test_python_sends_a_batch_too_large_for_one_request_then_gets_recommendation
         (rq.RecommendUsersToItem("B0", 3), "b"),
     ]:
         assert [id_[0] for id_ in ids(send(request))] == [group] * 3
+
+
+def test_python_reaches_an_imported_id_that_the_caller_has_encoded(send, shop):
+    shop.upload("user,item\nann,čaj 1/2%?\n")
+    request = rq.ListItemPurchases(quote("čaj 1/2%?", safe=""))
+    assert send(request) == send(rq.Batch([request]))[0]["json"] == []
 
 
 def test_python_works_without_tls_and_only_with_the_private_token(connect, deployment, shop):

@@ -56,6 +56,11 @@ def test_a_timestamp_chooses_one_event_to_delete_and_none_chooses_all_of_the_pai
     assert shop.counts() == (1, 2, 1)
 
 
+def test_a_timestamp_too_large_for_seconds_counts_milliseconds(shop):
+    add(shop, "bookmarks", timestamp=1_700_000_000_250)
+    assert listed(shop, "bookmarks", "timestamp") == [(1_700_000_000.25,)]
+
+
 def test_a_view_portion_is_one_for_each_session_and_only_grows(shop):
     add(shop, "viewportions", portion=0.5, timestamp=10, timeSpent=60)
     add(shop, "viewportions", portion=0.1, timestamp=11, sessionId="other")
