@@ -24,7 +24,7 @@ from benchmarks.matrices import likes
 from recengine.features.pipeline import FeatureParams, Pipeline
 
 FACTORS, HIDDEN, CORNAC_WORDS = 50, 200, 8000
-# The fastest learner of five settings that were tried, Cornac's defaults among them.
+# The fastest learner of four settings that were tried, Cornac's defaults among them.
 CORNAC = {
     "k": FACTORS,
     "autoencoder_structure": [HIDDEN],

@@ -49,7 +49,7 @@ class Catalogue:
 
     @classmethod
     def current(cls, session: Session, side: Side) -> Self:
-        """Never call this after an uncommitted change, which other requests would then see."""
+        """Never call this while writing: other requests would see what may be rolled back."""
         catalogue: Self = session.service.memory.get(
             (side.plural, session.key),
             lambda known: known._reflects(session),

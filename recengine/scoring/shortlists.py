@@ -101,8 +101,8 @@ class _NormShortlister(Shortlister):
 
         def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
             positions, best = np.empty(count, np.int32), np.empty(count, np.float32)
-            boosting = (_NO_WEIGHTS, 1.0) if weights is None else (weights, weights.max())
-            select_top_products(*scanned, allowed, *boosting, positions, best)
+            weights, heaviest = (_NO_WEIGHTS, 1.0) if weights is None else (weights, weights.max())
+            select_top_products(*scanned, allowed, weights, heaviest, positions, best)
             return _found(positions, best)
 
         return shortlist
