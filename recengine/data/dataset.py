@@ -25,6 +25,7 @@ class Dataset:
     """Who did what with which item. `histories` has a row for each of `users`.
 
     The properties have a row for each of `items` and `users`, either of which may have no events.
+    `histories` carries the users' too, which is how they reach a scorer.
 
     >>> data = Dataset.from_frame({"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"]})
     >>> len(data.users), len(data.items), data.event_count
@@ -46,6 +47,8 @@ class Dataset:
                 raise InvalidInputError(
                     f"{name} has {len(properties):,} rows, and needs one for each of {len(ids):,} ids."
                 )
+        known = self.user_properties if self.user_properties.types else None
+        object.__setattr__(self, "histories", self.histories.with_properties(known))
 
     @classmethod
     def from_matrix(cls, matrix: Any) -> Self:
@@ -141,7 +144,7 @@ class Dataset:
         content = {
             "users": self.users.ids,
             "items": self.items.ids,
-            "histories": self.histories.to_content(),
+            "histories": self.histories.with_properties(None).to_content(),
             "item_properties": self.item_properties.to_content(),
             "user_properties": self.user_properties.to_content(),
         }

@@ -9,6 +9,7 @@ import numpy as np
 from recengine.arrays import Array, offsets_of, owners_of, select_runs
 from recengine.data.feedback import Feedback, Kind
 from recengine.data.pairs import Pairs
+from recengine.data.properties import Properties
 from recengine.kernels.pairs import fold_events
 
 NO_TIME = -1
@@ -41,6 +42,8 @@ class Histories:
     sessions: Array
     item_count: int
     feedback: Feedback
+    properties: Properties | None = None
+    """Of each row's user, if any are known."""
 
     @classmethod
     def from_sorted(
@@ -107,25 +110,35 @@ class Histories:
         return self.pairs.liked()
 
     def take(self, rows: Array) -> Self:
-        """These rows, in this order; a row may repeat."""
-        return self._select(*select_runs(self.offsets, rows))
+        """These rows, in this order. A row may repeat, and -1 gives a user of whom nothing is known."""
+        is_known = rows >= 0
+        offsets, events = select_runs(self.offsets, rows[is_known])
+        return self._select(offsets[offsets_of(is_known)], events, self._properties_of(rows))
 
     def slice(self, start: int, stop: int) -> Self:
         offsets = self.offsets[start : stop + 1]
-        return self._select(offsets - offsets[0], np.s_[offsets[0] : offsets[-1]])
+        properties = self._properties_of(np.arange(start, min(stop, len(self.properties or ()))))
+        return self._select(offsets - offsets[0], np.s_[offsets[0] : offsets[-1]], properties)
 
     def where(self, keep: Array) -> Self:
         """The same rows, with only the marked events."""
-        return self._select(offsets_of(keep)[self.offsets], keep)
+        return self._select(offsets_of(keep)[self.offsets], keep, self.properties)
 
     def renumbered(self, positions: Array, item_count: int) -> Self:
         """With item i called `positions[i]`, and its events dropped if that is -1."""
         known = self.where(positions[self.items] >= 0)
         return replace(known, items=positions[known.items], item_count=item_count)
 
-    def _select(self, offsets: Array, events: Any) -> Self:
+    def with_properties(self, properties: Properties | None) -> Self:
+        """`properties` has a row for each of these rows."""
+        return self if properties is self.properties else replace(self, properties=properties)
+
+    def _properties_of(self, rows: Array) -> Properties | None:
+        return None if self.properties is None else self.properties.take(rows)
+
+    def _select(self, offsets: Array, events: Any, properties: Properties | None) -> Self:
         columns: dict[str, Any] = {name: column[events] for name, column in self.columns.items()}
-        return replace(self, offsets=offsets, **columns)
+        return replace(self, offsets=offsets, properties=properties, **columns)
 
     def to_content(self) -> dict[str, Any]:
         feedback = self.feedback.model_dump()
@@ -133,9 +146,12 @@ class Histories:
             "offsets": self.offsets,
             "item_count": self.item_count,
             "feedback": feedback,
+            "properties": None if self.properties is None else self.properties.to_content(),
         } | dict(self.columns)
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
         parsed: dict[str, Any] = content | {"feedback": Feedback.parse(content["feedback"])}
+        if content.get("properties"):
+            parsed["properties"] = Properties.from_content(content["properties"])
         return cls(**parsed)
