@@ -67,5 +67,5 @@ POPULAR = Algorithm(
     summary="The most liked items, optionally favouring recent likes. Not personal.",
     params=PopularParams,
     trainer=PopularTrainer,
-    memory=lambda data, params: 40 * data.event_count if params.half_life_days else 0,
+    memory=lambda data, params: (40 if params.half_life_days else 8) * data.event_count,
 )

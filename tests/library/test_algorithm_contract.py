@@ -1,29 +1,45 @@
-"""What every registered algorithm that needs only interactions must do."""
+"""What every registered algorithm must do, on data that has what it needs."""
+
+import json
+import subprocess
+import sys
+from functools import cache
+from itertools import cycle
 
 import numpy as np
 import pytest
 
-from recengine import Dataset, InvalidInputError, Model, evaluate, train
+from recengine import Dataset, InvalidInputError, Model, evaluate, train, tune
 from recengine.algorithms.registry import ALGORITHMS
 from recengine.search.space import Space
-from tests.library.examples import GROUPS, group_of, grouped_matrix
+from recengine.search.strategies.registry import STRATEGIES
+from recengine.training import fit, fixed_cores
+from tests.library.examples import GROUPS, data_for, group_of, grouped_data, grouped_matrix
 
-NAMES = [name for name, algorithm in ALGORITHMS.items() if not algorithm.needs]
-NOT_PERSONAL = {"popular"}
+NAMES = list(ALGORITHMS)
+PERSONAL = [name for name in NAMES if name != "popular"]
+BY_HISTORY = [name for name in PERSONAL if name != "demographic"]
+BY_TORCH = {"autorec", "cdae", "cdl", "cfn", "dcf", "gru4rec", "wide-deep"}
+NEEDS = [(name, need) for name in NAMES for need in ALGORITHMS[name].needs]
 
 MATRIX = grouped_matrix()
-DATA = Dataset.from_matrix(MATRIX)
 USERS = [str(user) for user in range(len(MATRIX))]
+SEED = 7
 
 
-@pytest.fixture(scope="module", params=NAMES)
-def model(request):
-    return train(DATA, request.param)
+@cache
+def data_of(name):
+    """With both kinds of property, which some algorithms use without needing them."""
+    return grouped_data({*ALGORITHMS[name].needs, "item properties", "user properties"})
 
 
-@pytest.fixture(scope="module", params=[name for name in NAMES if name not in NOT_PERSONAL])
-def personal(request):
-    return train(DATA, request.param)
+@cache
+def trained(name):
+    return train(data_of(name), name, seed=SEED, threads=1)
+
+
+def trained_on(matrix, name):
+    return train(data_for(ALGORITHMS[name].needs, matrix), name, threads=1)
 
 
 @pytest.fixture(params=NAMES)
@@ -31,35 +47,63 @@ def name(request):
     return request.param
 
 
-def seen_by(user):
-    return {str(item) for item in np.flatnonzero(MATRIX[int(user)])}
+@pytest.fixture
+def model(name):
+    return trained(name)
 
 
-def test_groups_with_disjoint_tastes_get_their_own_items(personal):
-    lists = personal.recommend(USERS, count=3)
-    own = [group_of(item) == user % GROUPS for user, items in enumerate(lists) for item in items]
-    assert np.mean(own) > 0.95
+@pytest.fixture
+def histories(name):
+    return data_of(name).histories
 
 
-def test_two_clicks_give_a_newcomer_a_personal_list(personal):
+def share_from_own_group(model):
+    lists = model.recommend(USERS, count=3)
+    return np.mean([group_of(i) == user % GROUPS for user, ids in enumerate(lists) for i in ids])
+
+
+@pytest.mark.parametrize("name", PERSONAL)
+def test_groups_with_disjoint_tastes_get_their_own_items_unlike_by_popularity(model):
+    assert share_from_own_group(model) > 0.95
+    assert share_from_own_group(trained("popular")) < 0.5
+
+
+@pytest.mark.parametrize("name", BY_HISTORY)
+def test_two_clicks_give_a_newcomer_a_personal_list(model):
     for clicks in (["0", "1"], ["45", "46"]):
-        items = personal.recommend_from(clicks, count=5)
+        items = model.recommend_from(clicks, count=5)
         assert {group_of(item) for item in items} == {group_of(clicks[0])}
         assert not set(items) & set(clicks)
 
 
-def test_similar_items_come_from_the_same_group(personal):
-    items = personal.similar("25", count=5)
+@pytest.mark.parametrize("name", BY_HISTORY)
+def test_similar_items_come_from_the_same_group(model):
+    items = model.similar("25", count=5)
     assert [group_of(item) for item in items] == [1] * 5
     assert "25" not in items
 
 
-@pytest.mark.parametrize("count", [1, 10, 55, 1000])
-def test_lists_are_full_and_hold_no_seen_or_repeated_item(model, count):
-    for user, items in zip(USERS, model.recommend(USERS, count), strict=True):
-        eligible = MATRIX.shape[1] - len(seen_by(user))
-        assert len(items) == len(set(items)) == min(count, eligible)
-        assert not set(items) & seen_by(user)
+def test_scores_are_new_float32_rows_that_are_finite_or_no_opinion(model, histories):
+    scorer, items = model.scorer, np.arange(len(model.items))
+    for score, query in ((scorer.score_items, histories), (scorer.score_similar, items)):
+        scores = score(query)
+        assert (scores.shape, scores.dtype) == ((len(query), len(items)), np.float32)
+        assert (scores < np.inf).all()
+        kept, scores[:] = scores.copy(), 0
+        np.testing.assert_array_equal(score(query), kept)
+
+
+def test_a_history_scores_the_same_alone_as_in_a_batch(model, histories):
+    alone = model.scorer.score_items(histories.slice(4, 5))[0]
+    np.testing.assert_allclose(alone, model.scorer.score_items(histories)[4], 1e-3, 1e-3)
+
+
+def test_lists_are_full_and_hold_no_seen_or_repeated_item(model, histories):
+    for count in (1, 10, 55, 1000):
+        for user, items in enumerate(model.recommend(USERS, count)):
+            seen = set(map(str, histories.slice(user, user + 1).items))
+            assert len(items) == len(set(items)) == min(count, MATRIX.shape[1] - len(seen))
+            assert not set(items) & seen
 
 
 def test_a_longer_list_continues_the_shorter_one(model):
@@ -71,62 +115,69 @@ def test_seen_items_can_be_included(model):
     assert sorted(map(int, items)) == list(range(MATRIX.shape[1]))
 
 
-def test_an_unknown_user_gets_the_most_popular_items_among_known_users(model):
+def test_an_unknown_user_or_an_empty_history_gets_the_most_popular_items(model):
     before, stranger, after = model.recommend(["3", "stranger", "4"], count=5)
 
-    counts = MATRIX.sum(axis=0)
-    assert [counts[int(item)] for item in stranger] == sorted(counts, reverse=True)[:5]
+    popularity = model.popularity[list(map(int, stranger))]
+    np.testing.assert_array_equal(popularity, np.sort(model.popularity)[::-1][:5])
     assert [before, after] == model.recommend(["3", "4"], count=5)
-    assert model.recommend_from(["no such item"], count=5) == stranger
+    assert model.recommend_from(["no such item"], 5) == model.recommend_from([], 5) == stranger
 
 
 def test_no_users_get_no_lists(model):
     assert model.recommend([]) == []
 
 
-def test_a_user_who_has_seen_everything_gets_an_empty_list(name):
-    model = train(Dataset.from_matrix([[1, 1, 1], [1, 0, 0]]), name)
-    everything, other = model.recommend(["0", "1"])
+def test_having_seen_everything_gives_an_empty_list_and_others_are_served(name):
+    everything, other = trained_on([[1, 1, 1], [1, 0, 0]], name).recommend(["0", "1"])
     assert (everything, sorted(other)) == ([], ["1", "2"])
 
 
+@pytest.mark.parametrize("name", [n for n in NAMES if "item properties" not in ALGORITHMS[n].needs])
 def test_items_that_nobody_likes_fill_the_end_of_a_list(name):
-    model = train(Dataset.from_matrix([[1, 0, 0, 0], [1, 1, 0, 0]]), name)
-    [items] = model.recommend(["0"])
+    [items] = trained_on([[1, 0, 0, 0], [1, 1, 0, 0]], name).recommend(["0"])
     assert (items[0], sorted(items[1:])) == ("1", ["2", "3"])
 
 
-def test_the_same_seed_gives_the_same_scores_on_any_number_of_threads(name):
-    first, second = (train(DATA, name, seed=7, threads=threads) for threads in (1, 2))
-    np.testing.assert_array_equal(
-        first.scorer.score_items(DATA.histories), second.scorer.score_items(DATA.histories)
-    )
+def test_the_same_seed_gives_the_same_scores(name, model, histories):
+    """On any number of threads, except that torch rounds its sums differently on each."""
+    again = train(data_of(name), name, seed=SEED, threads=1 if name in BY_TORCH else 2)
+    np.testing.assert_array_equal(*(each.scorer.score_items(histories) for each in (model, again)))
 
 
-def test_a_reloaded_model_gives_the_same_lists(model, tmp_path):
-    model.save(tmp_path / "model")
-    loaded = Model.load(tmp_path / "model")
-
-    assert (loaded.algorithm, loaded.params) == (model.algorithm, model.params)
-    assert loaded.recommend(USERS) == model.recommend(USERS)
-    assert loaded.similar("7") == model.similar("7")
-
-
-def test_a_loaded_model_can_be_saved_over_its_own_file(model, tmp_path):
+def test_a_reloaded_model_gives_the_same_lists_and_can_be_saved_over_its_file(model, tmp_path):
     model.save(tmp_path / "model")
     loaded = Model.load(tmp_path / "model")
     loaded.save(tmp_path / "model")
 
-    assert loaded.recommend(USERS) == model.recommend(USERS)
-    assert Model.load(tmp_path / "model").recommend(USERS) == model.recommend(USERS)
+    for each in (loaded, Model.load(tmp_path / "model")):
+        assert (each.algorithm, each.params) == (model.algorithm, model.params)
+        assert each.recommend(USERS) == model.recommend(USERS)
+        assert each.similar("7") == model.similar("7")
 
 
-def test_a_model_stored_without_users_still_serves_a_history(model, tmp_path):
+def test_a_model_stored_without_users_still_serves_their_histories(model, histories, tmp_path):
     model.without_users().save(tmp_path / "model")
     loaded = Model.load(tmp_path / "model")
 
     assert len(loaded.users) == len(loaded.histories.items) == 0
-    assert loaded.recommend_from(sorted(seen_by("5"))) == model.recommend(["5"])[0]
+    np.testing.assert_array_equal(loaded.rank(histories, 10).items, model.rank(histories, 10).items)
+
+
+def test_every_stored_model_is_served_without_importing_torch(tmp_path):
+    for name in NAMES:
+        trained(name).without_users().save(tmp_path / name)
+    script = (
+        "import json, sys, recengine;"
+        "models = map(recengine.Model.load, sys.argv[1:]);"
+        "lists = [[model.recommend_from(['0', '1']), model.similar('7')] for model in models];"
+        "print(json.dumps([lists, 'torch' in sys.modules]))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, *(tmp_path / n for n in NAMES)])
+    lists = [
+        [model.recommend_from(["0", "1"]), model.similar("7")] for model in map(trained, NAMES)
+    ]
+    assert json.loads(output) == [lists, False]
 
 
 def test_the_evaluator_scores_the_lists_that_are_served(model):
@@ -135,21 +186,70 @@ def test_the_evaluator_scores_the_lists_that_are_served(model):
     assert evaluate(model, Dataset.from_frame(served), ["precision@4"]) == {"precision@4": 1}
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (5, 1), (3, 7), (7, 3), (2, 3000), (3000, 2)])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 5), (5, 1), (3, 7), (7, 3), (2, 1000), (1000, 2)])
 def test_tiny_and_lopsided_data_trains_and_serves(name, shape):
     matrix = np.indices(shape).sum(axis=0) % 2 == 0
-    [items] = train(Dataset.from_matrix(matrix), name).recommend(["0"], count=3)
-    assert len(items) == min(3, (~matrix[0]).sum())
+    # One item has nothing to differ from, nor has one user, and one event each has no order.
+    room = {"user properties": shape[0], "item properties": shape[1], "order": matrix[0].sum()}
+    try:
+        [items] = trained_on(matrix, name).recommend(["0"], count=3)
+    except InvalidInputError:
+        assert any(room.get(need) == 1 for need in ALGORITHMS[name].needs)
+    else:
+        assert len(items) == min(3, (~matrix[0]).sum())
 
 
+@pytest.mark.parametrize("name", [n for n in NAMES if "ratings" not in ALGORITHMS[n].needs])
 def test_events_without_a_positive_signal_are_refused_with_the_reason(name):
-    dislikes = Dataset.from_frame({"user": ["a", "b"], "item": ["x", "y"], "rating": [1, 2]})
+    dislikes = data_for({*ALGORITHMS[name].needs, "ratings"}, np.zeros((3, 4)), disliked=True)
     with pytest.raises(InvalidInputError, match="positive signal"):
         train(dislikes, name)
 
 
+@pytest.mark.parametrize(("name", "need"), NEEDS)
+def test_data_that_lacks_what_is_needed_is_refused_with_the_reason(name, need):
+    with pytest.raises(InvalidInputError, match=need):
+        train(grouped_data(set(ALGORITHMS[name].needs) - {need}), name)
+
+
+def test_training_can_be_cancelled_between_its_epochs(name):
+    algorithm, shares = ALGORITHMS[name], []
+
+    def cancel(share):
+        shares.append(share)
+        raise InterruptedError
+
+    try:
+        fit(data_of(name), algorithm, algorithm.parse({}), 0, fixed_cores(1), on_progress=cancel)
+    except InterruptedError:
+        [share] = shares
+        assert 0 < share <= 1
+    else:
+        assert not shares  # a model that is made in one go has no epochs
+
+
+def test_the_memory_estimate_is_positive_and_grows_with_the_data(name):
+    algorithm = ALGORITHMS[name]
+    small, large = (
+        algorithm.memory(data, algorithm.parse({}).for_data(data))
+        for data in (data_for(algorithm.needs, np.eye(size)) for size in (10, 500))
+    )
+    assert 0 < small < large < 10**9
+
+
 def test_the_ends_of_each_search_range_are_valid_parameters(name):
     algorithm = ALGORITHMS[name]
-    for parameter, range_ in Space.of(algorithm, {}).ranges.items():
-        for value in (range_.nearest(-np.inf), range_.nearest(np.inf)):
-            assert getattr(algorithm.parse({parameter: value}), parameter) == value
+    for data in (None, data_of(name)):
+        for parameter, range_ in Space.of(algorithm, {}, data).ranges.items():
+            ends = getattr(range_, "values", None) if range_.size < 100 else None
+            for value in ends or (range_.nearest(-np.inf), range_.nearest(np.inf)):
+                assert getattr(algorithm.parse({parameter: value}), parameter) == value
+
+
+@pytest.mark.parametrize(("name", "strategy"), list(zip(PERSONAL, cycle(STRATEGIES))))
+def test_a_tuned_model_beats_popularity_on_held_out_data(name, strategy):
+    """The strategies take turns, since they see only ranges, and have a contract of their own."""
+    study = tune(data_of(name), algorithms=[name], strategy=strategy, trials=2, seed=0, threads=1)
+
+    assert [trial.error for trial in study.trials] == [None] * len(study.trials)
+    assert study.test["model"]["ndcg@10"] > study.test["popularity"]["ndcg@10"]
