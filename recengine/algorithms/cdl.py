@@ -13,15 +13,15 @@ so that the network has something to learn; and an item that nobody likes is sim
 it may only be new.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
 from recengine.algorithms.als import AlsParams, AlsTrainer, als_memory
 from recengine.algorithms.base import Algorithm, Searched
+from recengine.algorithms.networks import BYTES_A_WEIGHT, NetworkParams, needing_torch
 from recengine.data.dataset import Dataset
-from recengine.errors import TrainingError
 from recengine.features.pipeline import FeatureParams, Pipeline, feature_memory
 from recengine.parallel.pool import Pool
 from recengine.scoring.encoded import Activation, EncodedFactorScorer
@@ -29,10 +29,9 @@ from recengine.search.ranges import Interval
 
 _PLAIN_ITERATIONS = 3
 _BYTES_A_DISTINCT_TOKEN = 1000  # of `feature_memory`: a cautious figure for natural text
-_LEARNING_RATES = {"adam": 0.005, "sgd": 0.1}
 
 
-class CdlParams(FeatureParams, AlsParams):
+class CdlParams(NetworkParams, FeatureParams, AlsParams):
     """`regularization` is lambda_u. The other lambdas are ratios, which carry across datasets."""
 
     content_pull: Annotated[
@@ -54,30 +53,16 @@ class CdlParams(FeatureParams, AlsParams):
     network is linear, and the three other settings of hidden layers have nothing to apply to."""
     hidden_size: Annotated[int, Field(ge=1, le=8192)] = 256
     activation: Activation = "relu"
-    optimizer: Literal["adam", "sgd"] = "adam"
-    """`sgd` has a momentum of 0.9."""
-    learning_rate: Annotated[
-        float,
-        Field(gt=0, le=100, default_factory=lambda chosen: _LEARNING_RATES[chosen["optimizer"]]),
-    ]
-    """By default 0.005 for `adam` and 0.1 for `sgd`. It falls to zero over the training."""
-    batch_size: Annotated[int, Field(ge=1, le=65_536)] = 1024
-    """At most; a small catalogue is cut into smaller batches."""
     hash_size: Annotated[int, Field(ge=2, le=2**24)] = 2**15
     """How many columns the tokens are hashed to. Only those in use take memory."""
     min_items: Annotated[int, Field(ge=1)] = 2
     """A token that fewer items have is dropped."""
-    iterations: Annotated[int, Field(ge=1, le=10_000)] = 10
 
 
 class CdlTrainer(AlsTrainer):
     def __init__(self, data: Dataset, params: CdlParams, pool: Pool, seed: int) -> None:
-        try:
+        with needing_torch("cdl"):
             from recengine.neural.cdl import FactorNetwork  # noqa: PLC0415
-        except ModuleNotFoundError as error:
-            raise TrainingError(
-                f"Training cdl needs {error.name}. Install the extra: pip install 'recengine[torch]'."
-            ) from None
         self._params = params
         self._pipeline, self._features = Pipeline.fit(data.item_properties, params)
         self._is_cold = data.histories.liked.transposed.lengths == 0
@@ -96,8 +81,6 @@ class CdlTrainer(AlsTrainer):
     def step(self) -> None:
         self.network.train_epoch(self._alternation.item_factors())
         priors = self.network.predict()
-        if not np.isfinite(priors).all():
-            raise TrainingError("Training diverged. Lower learning_rate.")
         priors[self._is_cold] = 0
         self._alternation.solve_users()
         self._alternation.solve_items(priors)
@@ -122,8 +105,7 @@ def cdl_memory(data: Dataset, params: CdlParams) -> int:
     width = params.hidden_size if params.depth else params.factors
     weights = 2 * (columns + params.depth * width) * width
     copies_of_factors = 4 * 3 * len(data.items) * params.factors
-    # Each weight has a gradient and two running means beside it.
-    return als_memory(data, params) + copies_of_factors + features + 4 * 4 * weights
+    return als_memory(data, params) + copies_of_factors + features + BYTES_A_WEIGHT * weights
 
 
 CDL = Algorithm(

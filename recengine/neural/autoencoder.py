@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from recengine.arrays import Array
 from recengine.features.matrix import Features
+from recengine.neural.tensors import dropped, parameter, random_parameter, rows_of, tensor
 from recengine.scoring.encoded import Activation
 
 _SAMPLED_COLUMNS = 256
@@ -29,15 +29,11 @@ class Layer(NamedTuple):
 
 
 class Autoencoder:
-    """`sizes` runs from the features' width to the code's; the decoder mirrors it.
-
-    All randomness comes from `rng`, so torch's global state is neither used nor changed.
-    """
+    """`sizes` runs from the features' width to the code's; the decoder mirrors it."""
 
     def __init__(
         self, features: Features, sizes: list[int], activation: Activation, rng: np.random.Generator
     ) -> None:
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._rng = rng
         self._activate = torch.relu if activation == "relu" else torch.sigmoid
         first, *inner = itertools.pairwise(sizes)
@@ -49,7 +45,7 @@ class Autoencoder:
         for hidden in (*self.encoder[:-1], *self._decoder):
             torch.nn.init.constant_(hidden.intercepts, _HIDDEN_INTERCEPT)
         # A row for each column of the features, so that a sample of them is quick to gather.
-        self._output = Layer(self._parameter(np.zeros(first)), self._parameter(np.zeros(first[0])))
+        self._output = Layer(parameter(np.zeros(first)), parameter(np.zeros(first[0])))
         squares = features.column_squares()
         self._chances = squares / squares.sum()
 
@@ -57,23 +53,20 @@ class Autoencoder:
         decoder = [*self._decoder, self._output] if with_decoder else []
         return [*itertools.chain(*self.encoder, *decoder)]
 
-    def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self._device)
-
     def encode(self, batch: Features, masking: float = 0, dropout: float = 0) -> Tensor:
         (weights, intercepts), *inner = self.encoder
         tokens = batch.tokens
         present, places = np.unique(tokens.indices, return_inverse=True)
         values = intercepts + functional.embedding_bag(
-            self.tensor(places),
-            self._rows(weights, present),
-            self.tensor(tokens.indptr[:-1].astype(places.dtype)),
+            tensor(places),
+            rows_of(weights, present),
+            tensor(tokens.indptr[:-1].astype(places.dtype)),
             mode="sum",
-            per_sample_weights=self._dropped(self.tensor(tokens.data), masking),
+            per_sample_weights=self._dropped(tensor(tokens.data), masking),
         )
         if batch.dense.size:
-            dense_weights = self._rows(weights, np.arange(tokens.shape[1], batch.width))
-            values = values + self._dropped(self.tensor(batch.dense), masking) @ dense_weights
+            dense_weights = rows_of(weights, np.arange(tokens.shape[1], batch.width))
+            values = values + self._dropped(tensor(batch.dense), masking) @ dense_weights
         for weights, intercepts in inner:
             values = torch.addmm(
                 intercepts, self._dropped(self._activate(values), dropout), weights
@@ -90,29 +83,14 @@ class Autoencoder:
         drawn = self._rng.choice(len(self._chances), _SAMPLED_COLUMNS, p=self._chances)
         columns, times = np.unique(drawn, return_counts=True)
         stands_for = (times / (_SAMPLED_COLUMNS * self._chances[columns])).astype(np.float32)
-        weights = self._rows(self._output.weights, columns)
-        intercepts = self._output.intercepts[self.tensor(columns)]
-        errors = functional.linear(values, weights, intercepts) - self.tensor(
-            batch.columns(columns)
-        )
-        return errors.square() @ self.tensor(stands_for)
-
-    def _rows(self, weights: Tensor, rows: Array) -> Tensor:
-        """Their gradient is added into the kept one, which saves allocating a whole matrix a step."""
-        return functional.embedding(self.tensor(rows), weights, sparse=True)
+        weights = rows_of(self._output.weights, columns)
+        intercepts = self._output.intercepts[tensor(columns)]
+        errors = functional.linear(values, weights, intercepts) - tensor(batch.columns(columns))
+        return errors.square() @ tensor(stands_for)
 
     def _dropped(self, values: Tensor, share: float) -> Tensor:
-        """What is left is scaled up, so that the same weights fit values with nothing dropped."""
-        if not share:
-            return values
-        kept = self._rng.random(tuple(values.shape), np.float32) >= share
-        return values * self.tensor(kept / np.float32(1 - share))
+        return dropped(values, share, self._rng)
 
     def _layer(self, inputs: int, outputs: int, deviation: float) -> Layer:
-        weights = deviation * self._rng.standard_normal((inputs, outputs), np.float32)
-        return Layer(self._parameter(weights), self._parameter(np.zeros(outputs)))
-
-    def _parameter(self, values: Array) -> Tensor:
-        parameter = self.tensor(values.astype(np.float32)).requires_grad_()
-        parameter.grad = torch.zeros_like(parameter)
-        return parameter
+        weights = random_parameter(self._rng, deviation, inputs, outputs)
+        return Layer(weights, parameter(np.zeros(outputs)))

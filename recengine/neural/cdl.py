@@ -1,34 +1,23 @@
 """The network's half of CDL: learning to give each item's factors from its features."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from recengine.arrays import Array
 from recengine.features.matrix import Features
 from recengine.neural.autoencoder import Autoencoder
+from recengine.neural.loop import Loop, require_finite, shuffled_batches, threads
+from recengine.neural.tensors import tensor
 from recengine.parallel.pool import Cores
 
 if TYPE_CHECKING:
     from recengine.algorithms.cdl import CdlParams
 
-_FEWEST_BATCHES = 16
 _ENCODED_AT_ONCE = 8192
-_MOMENTUM = 0.9
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 class FactorNetwork:
@@ -51,50 +40,37 @@ class FactorNetwork:
         self._rng = np.random.default_rng(seed)
         self._scale = math.sqrt(np.vdot(factors, factors) / liked.sum()) or 1
         sizes = [features.width, *[params.hidden_size] * params.depth, params.factors]
-        with _threads(cores()):
+        with threads(cores):
             self._autoencoder = Autoencoder(features, sizes, params.activation, self._rng)
 
         parameters = self._autoencoder.parameters(with_decoder=params.reconstruction_weight > 0)
         decay = 2 * params.weight_decay / len(features)
-        self._optimizer = (
-            torch.optim.Adam(parameters, weight_decay=decay, fused=True)
-            if params.optimizer == "adam"
-            else torch.optim.SGD(parameters, momentum=_MOMENTUM, weight_decay=decay, fused=True)
-        )
-        batches = max(_FEWEST_BATCHES, math.ceil(len(features) / params.batch_size))
-        self._batches = min(batches, len(features))
-        self._steps_done = 0
+        self._loop = Loop(parameters, params, cores, decay)
 
     def train_epoch(self, factors: Array) -> None:
-        with _threads(self._cores()):
-            for rows in np.array_split(self._rng.permutation(len(self._features)), self._batches):
-                self._learn(rows, factors[rows] / self._scale)
+        batches = shuffled_batches(len(self._features), self._params.batch_size, self._rng)
+        self._loop.run_epoch(batches, lambda rows: self._loss(rows, factors[rows] / self._scale))
 
-    def _learn(self, rows: Array, targets: Array) -> None:
+    def _loss(self, rows: Array, targets: Array) -> Tensor:
         params, network = self._params, self._autoencoder
         batch = self._features.take(rows)
         codes = network.encode(batch, params.masking, params.dropout)
-        misses = codes - network.tensor(targets)
-        losses = misses.square().sum(1) * network.tensor(self._liked[rows])
+        misses = codes - tensor(targets)
+        losses = misses.square().sum(1) * tensor(self._liked[rows])
         if params.reconstruction_weight:
             errors = network.reconstruction_errors(codes, batch, params.dropout)
             losses = losses + params.reconstruction_weight * errors
-
-        share_left = 1 - self._steps_done / (self._batches * params.iterations)
-        self._optimizer.param_groups[0]["lr"] = params.learning_rate * share_left
-        self._optimizer.zero_grad(set_to_none=False)
-        torch.autograd.backward(losses.mean())
-        self._optimizer.step()
-        self._steps_done += 1
+        return losses.mean()
 
     def predict(self) -> Array:
         """Every item's factors, from its unmasked features."""
         factors = np.empty((len(self._features), self._params.factors), np.float32)
-        with torch.no_grad(), _threads(self._cores()):
+        with torch.no_grad(), threads(self._cores):
             for start in range(0, len(factors), _ENCODED_AT_ONCE):
                 rows = slice(start, start + _ENCODED_AT_ONCE)
                 codes = self._autoencoder.encode(self._features.take(rows))
                 factors[rows] = self._scale * codes.numpy(force=True)
+            require_finite(torch.from_numpy(factors))
         return factors
 
     def export(self) -> tuple[list[Array], list[Array]]:
