@@ -1,6 +1,6 @@
 """A trained model: a scorer, the ids that it speaks of, and how it was made."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -15,12 +15,13 @@ from recengine.data.feedback import Feedback
 from recengine.data.histories import Histories
 from recengine.data.properties import Properties
 from recengine.data.vocabulary import Vocabulary
-from recengine.errors import InvalidInputError
+from recengine.errors import InvalidInputError, unknown_name
 from recengine.parallel.pool import Pool, single_threaded_blas
 from recengine.scoring.base import Scorer
 from recengine.scoring.content import ContentScorer
 from recengine.scoring.factors import FactorScorer
 from recengine.scoring.ranking import Ranking, rank
+from recengine.scoring.ratings import RatingScorer
 from recengine.scoring.registry import SCORERS
 
 _SCORES_A_BLOCK = 1 << 21
@@ -46,18 +47,59 @@ class Model:
         self, users: Sequence[str], count: int = 10, exclude_seen: bool = True
     ) -> list[list[str]]:
         """A list of item ids for each user. Unknown users get the most popular items."""
-        rows = self.users.find(_ids(users, "users"))
-        known = self.histories.take(rows[rows >= 0])
-        offsets = known.offsets[np.r_[0, np.cumsum(rows >= 0)]]
-        return self._ids_of(self.rank(replace(known, offsets=offsets), count, exclude_seen))
+        histories = self.histories.take(self.users.find(_ids(users, "users")))
+        return self._ids_of(self.rank(histories, count, exclude_seen))
 
-    def recommend_from(self, liked: Sequence[str], count: int = 10) -> list[str]:
-        """For someone who likes these items, whether or not training saw them."""
-        items = np.sort(self.items.find(_ids(liked, "liked")))
+    def predict(self, users: Sequence[str], items: Sequence[str]) -> list[float]:
+        """The rating that each user would give the item beside it. Either may be unknown."""
+        if len(users := _ids(users, "users")) != len(items := _ids(items, "items")):
+            raise InvalidInputError(
+                f"Give an item for each user: there are {len(users):,} users and {len(items):,} items."
+            )
+        distinct, rows = np.unique(self.users.find(users), return_inverse=True)
+        asked = self.histories.take(distinct), rows, self.items.find(items)
+        predictions: list[float] = self.rating_scorer.predict(*asked).tolist()
+        return predictions
+
+    @property
+    def predicts_ratings(self) -> bool:
+        return isinstance(self.scorer, RatingScorer)
+
+    @property
+    def rating_scorer(self) -> RatingScorer:
+        if not isinstance(self.scorer, RatingScorer):
+            raise InvalidInputError(
+                f"This {self.algorithm} model ranks items and predicts no ratings. "
+                "Train a rating model, such as biased-mf."
+            )
+        return self.scorer
+
+    def recommend_from(
+        self, liked: Sequence[str], count: int = 10, properties: Mapping[str, Any] | None = None
+    ) -> list[str]:
+        """For someone who liked these items in this order, whether or not training saw them.
+
+        `properties` describe them, to a model that learnt from users' properties.
+        """
+        items = self.items.find(_ids(liked, "liked"))
         items = items[items >= 0]
         offsets = np.array([0, len(items)])
         history = Histories.from_sorted(offsets, len(self.items), Feedback(), items=items)
+        if properties:
+            history = history.with_properties(self._describe_user(properties))
         return self._ids_of(self.rank(history, count))[0]
+
+    def _describe_user(self, values: Mapping[str, Any]) -> Properties:
+        if (known := self.histories.properties) is None:
+            raise InvalidInputError(f"This {self.algorithm} model uses no user properties.")
+        for name in values.keys() - known.types:
+            raise unknown_name("user property", name, known.types)
+        try:
+            return Properties.from_rows(known.types, [values])
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            raise InvalidInputError(
+                f"The properties must have these types: {known.types}."
+            ) from None
 
     def similar(self, item: str, count: int = 10) -> list[str]:
         position = self.items.find([str(item)])

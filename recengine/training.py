@@ -63,7 +63,7 @@ def fit(
 ) -> Model:
     """`on_progress` hears the share done after each epoch, and may raise to stop the training."""
     data.require_liking()
-    algorithm.require(data.item_properties.types, data.user_properties.types)
+    algorithm.require_data(data, params)
     params = params.for_data(data)
     needed, free = algorithm.memory(data, params), psutil.virtual_memory().available
     if needed > free:
@@ -79,4 +79,8 @@ def fit(
         scorer = trainer.export()
     fallback = popularity(data.histories)
     recipe = algorithm.name, params.model_dump()
-    return Model(*recipe, scorer, data.items, fallback, data.users, data.histories)
+    # Personal data stays out of the files of models that have no use for it.
+    histories = (
+        data.histories if scorer.uses_user_properties else data.histories.with_properties(None)
+    )
+    return Model(*recipe, scorer, data.items, fallback, data.users, histories)

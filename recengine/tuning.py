@@ -7,8 +7,14 @@ from typing import Any
 
 from recengine.algorithms.registry import find_algorithm
 from recengine.data.dataset import Dataset
+from recengine.data.ratings import has_ratings, has_times
 from recengine.errors import TrainingError
-from recengine.evaluation.evaluator import score_fold
+from recengine.evaluation.evaluator import (
+    hidden_ratings,
+    score_fold,
+    score_fully,
+    score_mean_rating,
+)
 from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
 from recengine.evaluation.splits import make_folds
@@ -29,7 +35,8 @@ class Study:
     best: Trial
     trials: list[Trial]
     validation: dict[str, dict[str, float]]
-    """The metrics of the `model` and of `popularity`, on the data that chose the model."""
+    """The metrics of the `model` and of `popularity`, on the data that chose the model. Beside
+    a model that predicts ratings stand the errors of always predicting the `meanRating`."""
     test: dict[str, dict[str, float]]
     """The same on data that played no part in the choice."""
     split: dict[str, Any]
@@ -74,9 +81,13 @@ def run_study(
     data.require_liking()
     for name in plan.algorithms:
         find_algorithm(name).require(data.item_properties.types, data.user_properties.types)
+    plan.require_events(has_ratings(data.histories), has_times(data.histories))
     seed = plan.seed or 0
     folds = make_folds(data, plan.split, seed)
-    metrics = Metric.parse(plan.metric).with_siblings()
+    metric = Metric.parse(plan.metric)
+    if metric.is_error:
+        for fold in (folds.validation, folds.test):
+            hidden_ratings(fold)
 
     def report(trial: Trial) -> None:
         on_trial(trial)
@@ -86,24 +97,31 @@ def run_study(
         algorithm = find_algorithm(name)
         return fit(on, algorithm, algorithm.parse(params), seed, cores)
 
-    def scored(fold: Fold, name: str, params: dict[str, Any]) -> dict[str, float]:
-        return score_fold(trained(fold.train, name, params), fold, metrics, Pool(cores))
-
-    validation_baseline = scored(folds.validation, "popular", {})
-    test_baseline = scored(folds.test, "popular", {})
+    validation_baseline, test_baseline = (
+        score_fold(trained(fold.train, "popular", {}), fold, metric.with_siblings(), Pool(cores))
+        for fold in (folds.validation, folds.test)
+    )
     budget = plan.budget.for_data(data)
     search = Search(plan, budget, folds.validation, cores, started, earlier, report, precedents)
     search.run()
     if (best := search.best) is None:
         raise TrainingError(f"Every trial failed. The first said: {search.entrants[0].error}")
 
-    test = scored(folds.test, best.algorithm, best.params)
+    recipe = best.algorithm, best.params
+    test = score_fully(trained(folds.test.train, *recipe), folds.test, metric, Pool(cores))
     on_progress((1 + _SEARCH_SHARE) / 2)
     return Study(
-        model=trained(data, best.algorithm, best.params),
+        model=trained(data, *recipe),
         best=best,
         trials=search.trials,
-        validation={"model": best.metrics, "popularity": validation_baseline},
-        test={"model": test, "popularity": test_baseline},
+        validation=_beside_baselines(best.metrics, validation_baseline, folds.validation),
+        test=_beside_baselines(test, test_baseline, folds.test),
         split=folds.describe(),
     )
+
+
+def _beside_baselines(
+    model: dict[str, float], popularity: dict[str, float], fold: Fold
+) -> dict[str, dict[str, float]]:
+    results = {"model": model, "popularity": popularity}
+    return results | ({"meanRating": score_mean_rating(fold)} if "rmse" in model else {})

@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 
 from recengine.data.dataset import Dataset
 from recengine.data.properties import PropertyType
+from recengine.data.ratings import has_ratings, has_times
 from recengine.errors import InvalidInputError, unknown_name
 from recengine.options import Options
 from recengine.parallel.pool import Pool
@@ -33,6 +34,10 @@ class Params(Options):
     def for_data(self, data: Dataset) -> Self:
         """Override this to fill in the defaults that depend on the data."""
         return self
+
+    def needs(self) -> tuple[Need, ...]:
+        """Override this where some values need more of the events than the algorithm does."""
+        return ()
 
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
@@ -74,6 +79,36 @@ class Algorithm(Generic[P]):
     needs: tuple[Need, ...] = ()
     starts_from: str | None = None
     """A cheaper algorithm, whose best trial tells a search where the shared parameters belong."""
+    predicts_ratings: bool | Mapping[str, Any] = False
+    """Whether its models predict ratings; or the parameter values with which they do."""
+
+    @property
+    def rating_params(self) -> Mapping[str, Any]:
+        """What must be set for its models to predict ratings."""
+        return {} if isinstance(self.predicts_ratings, bool) else self.predicts_ratings
+
+    def predicts_ratings_with(self, params: P) -> bool:
+        is_set = (getattr(params, name) == value for name, value in self.rating_params.items())
+        return bool(self.predicts_ratings) and all(is_set)
+
+    def require_data(self, data: Dataset, params: P | None = None) -> None:
+        self.require(data.item_properties.types, data.user_properties.types)
+        self.require_events(has_ratings(data.histories), has_times(data.histories), params)
+
+    def require_events(self, has_ratings: bool, has_times: bool, params: P | None = None) -> None:
+        """Refuse events that lack what this algorithm learns from: always, or with `params`."""
+        needs = self.needs + (params.needs() if params else ())
+        subject = self.name if needs == self.needs else f"With these parameters, {self.name}"
+        if "ratings" in needs and not has_ratings:
+            raise InvalidInputError(
+                f"{subject} learns from ratings, and this dataset has none. Import interactions "
+                "with a 'rating' column, or choose als, which learns from any kind of event."
+            )
+        if "order" in needs and not has_times:
+            raise InvalidInputError(
+                f"{subject} learns from the order of events, and none here has a timestamp. "
+                "Import interactions with a 'timestamp' column, or choose als."
+            )
 
     def require(
         self, item_types: Mapping[str, PropertyType], user_types: Mapping[str, PropertyType]

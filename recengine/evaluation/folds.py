@@ -9,6 +9,27 @@ from recengine.arrays import Array, offsets_of
 from recengine.data.dataset import Dataset
 from recengine.data.histories import Histories
 from recengine.data.pairs import Pairs
+from recengine.data.ratings import has_ratings, latest_ratings
+
+
+@dataclass(frozen=True, eq=False)
+class HiddenRatings:
+    """Each row of `hidden` holds ratings, high and low, to predict from that row of `shown`."""
+
+    shown: Histories
+    hidden: Histories
+
+    @classmethod
+    def of(
+        cls, train: Histories, held_out: Histories, most_users: int | None, rng: np.random.Generator
+    ) -> Self | None:
+        """The ratings in `held_out` of items that their users had not rated in `train`, if any."""
+        if not has_ratings(held_out):
+            return None
+        rated = latest_ratings(held_out)
+        hidden = rated.where(~np.isin(rated.keys, latest_ratings(train).keys))
+        users = sample(np.flatnonzero(np.diff(hidden.offsets)), most_users, rng)
+        return cls(train.take(users), hidden.take(users)) if len(users) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +42,7 @@ class Fold:
     users: Array
     candidates: Array | None = None
     """Marks the items that the lists are made from, if not all."""
+    ratings: HiddenRatings | None = None
 
     @classmethod
     def of(
@@ -33,7 +55,8 @@ class Fold:
         hidden = hidden.where(np.isin(hidden.rows, users))
         offsets = offsets_of(hidden.lengths[users])
         hidden = Pairs(offsets, hidden.columns, hidden.strengths, hidden.width)
-        return cls(train, train.histories.take(users), hidden, users)
+        ratings = HiddenRatings.of(train.histories, held_out, most_lists, rng)
+        return cls(train, train.histories.take(users), hidden, users, ratings=ratings)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -54,7 +77,7 @@ class Fold:
             "hiddenItems": len(self.hidden.columns),
             "coldUsers": len(np.unique(self.users[np.diff(self.shown.offsets) == 0])),
             "coldItems": int((~trained_items[hidden_items]).sum()),
-        }
+        } | ({"hiddenRatings": len(self.ratings.hidden.items)} if self.ratings else {})
 
 
 def sample(values: Array, most: int | None, rng: np.random.Generator) -> Array:

@@ -1,7 +1,7 @@
-"""Ranking metrics, named like `ndcg@10`. Higher is always better."""
+"""Metrics of lists, named like `ndcg@10`, and errors of predicted ratings, which have no cutoff."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from recengine.errors import InvalidInputError, unknown_name
 
 MAX_CUTOFF = 1000
 COVERAGE = "coverage"
+_CUTOFF_BESIDE_ERRORS = 10
 
 
 def _places(hits: Array) -> Array:
@@ -40,16 +41,26 @@ PER_LIST: dict[str, Callable[[Array, Array], Array]] = {
 }
 NAMES = (*PER_LIST, COVERAGE)
 
+# From each prediction's difference from the true rating. Lower is better.
+ERRORS: dict[str, Callable[[Array], float]] = {
+    "rmse": lambda misses: float(np.sqrt(np.square(misses).mean(dtype=float))),
+    "mae": lambda misses: float(np.abs(misses).mean(dtype=float)),
+}
+
 
 class Metric(NamedTuple):
     name: str
-    cutoff: int
+    cutoff: int = 0
 
     @classmethod
     def parse(cls, text: str) -> Self:
         name, _, cutoff = text.lower().replace("_", "-").partition("@")
+        if name in ERRORS:
+            if "@" in text:
+                raise InvalidInputError(f"Write {name} without a list length: it scores no lists.")
+            return cls(name)
         if name not in NAMES:
-            raise unknown_name("metric", name, NAMES)
+            raise unknown_name("metric", name, (*NAMES, *ERRORS))
         if not re.fullmatch(r"[1-9][0-9]{0,5}", cutoff) or int(cutoff) > MAX_CUTOFF:
             raise InvalidInputError(
                 f"Write the metric with a list length from 1 to {MAX_CUTOFF}, as in {name}@10."
@@ -57,8 +68,16 @@ class Metric(NamedTuple):
         return cls(name, int(cutoff))
 
     def __str__(self) -> str:
-        return f"{self.name}@{self.cutoff}"
+        return self.name if self.is_error else f"{self.name}@{self.cutoff}"
+
+    @property
+    def is_error(self) -> bool:
+        return self.name in ERRORS
+
+    def score(self, values: Mapping[str, float]) -> float:
+        """This metric's value, with an error negated, so that a search always seeks the highest."""
+        return -values[str(self)] if self.is_error else values[str(self)]
 
     def with_siblings(self) -> list["Metric"]:
-        """Every metric at this cutoff."""
-        return [Metric(name, self.cutoff) for name in NAMES]
+        """Every metric of lists at this cutoff."""
+        return [Metric(name, self.cutoff or _CUTOFF_BESIDE_ERRORS) for name in NAMES]

@@ -9,10 +9,11 @@ from pydantic import Field, model_validator
 
 from recengine.arrays import Array
 from recengine.data.dataset import Dataset
-from recengine.data.histories import NO_TIME
+from recengine.data.histories import NO_TIME, Histories
 from recengine.data.pairs import Pairs
+from recengine.data.ratings import latest_ratings
 from recengine.errors import InvalidInputError
-from recengine.evaluation.folds import Fold, sample
+from recengine.evaluation.folds import Fold, HiddenRatings, sample
 from recengine.options import Options
 
 Method: TypeAlias = Literal["users", "time", "leave-last-out", "random", "cold-items"]
@@ -28,7 +29,7 @@ class Split(Options):
     """By default `time` if most events have timestamps, otherwise `users`; or, where that leaves
     too little to measure, the next of those and `random`."""
     share: Annotated[float, Field(gt=0, le=0.5)] | None = None
-    """How much is held out (0.1): of users, of the latest events, of liked pairs, or of items."""
+    """How much is held out (0.1): of users, of the latest events, of pairs, or of items."""
     repeats: Annotated[int, Field(ge=1, le=100)] | None = None
     """For `users`: how many of a user's items are hidden, one at a time (10)."""
     max_lists: Annotated[int, Field(ge=100)] = 20_000
@@ -95,13 +96,37 @@ def _by_users(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
     held_out = data.histories.take(users)
 
     liked = held_out.liked
-    shuffled = np.lexsort((rng.random(len(liked.columns)), liked.rows))
-    chosen = shuffled[np.arange(len(shuffled)) - liked.offsets[liked.rows] < repeats]
+    chosen = _some_of_each_row(liked, repeats, rng)
     rows, items = liked.rows[chosen], liked.columns[chosen]
-    shown = held_out.take(rows)
-    shown = shown.where(shown.items != items[shown.rows])
     hidden = Pairs(np.arange(len(items) + 1), items, liked.strengths[chosen], liked.width)
-    return Fold(data.where(~np.isin(data.histories.rows, users)), shown, hidden, users[rows])
+    train = data.where(~np.isin(data.histories.rows, users))
+    ratings = _ratings_in_turn(held_out, repeats, rng)
+    return Fold(train, _each_without(held_out, rows, items), hidden, users[rows], ratings=ratings)
+
+
+def _ratings_in_turn(
+    held_out: Histories, repeats: int, rng: np.random.Generator
+) -> HiddenRatings | None:
+    rated = latest_ratings(held_out)
+    if not len(rated.items):
+        return None
+    chosen = _some_of_each_row(rated, repeats, rng)
+    columns = {name: column[chosen] for name, column in rated.columns.items()}
+    offsets = np.arange(len(chosen) + 1)
+    hidden = Histories.from_sorted(offsets, rated.item_count, rated.feedback, **columns)
+    return HiddenRatings(_each_without(held_out, rated.rows[chosen], hidden.items), hidden)
+
+
+def _some_of_each_row(entries: Pairs | Histories, most: int, rng: np.random.Generator) -> Array:
+    rows = entries.rows
+    shuffled = np.lexsort((rng.random(len(rows)), rows))
+    chosen: Array = shuffled[np.arange(len(rows)) - entries.offsets[rows] < most]
+    return chosen
+
+
+def _each_without(histories: Histories, rows: Array, items: Array) -> Histories:
+    shown = histories.take(rows)
+    return shown.where(shown.items != items[shown.rows])
 
 
 def _by_time(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
@@ -124,15 +149,17 @@ def _leaving_last_out(data: Dataset, split: Split, rng: np.random.Generator) -> 
     np.maximum.at(last_places, liked.rows, liked_places)
     is_late = np.empty(len(times), bool)
     is_late[order] = (np.arange(len(times)) >= last_places[rows]) & (liked.lengths >= 2)[rows]
-    return _hiding(data, is_late, split, rng)
+    # What this hides was chosen for being liked, so its ratings would flatter a high guess.
+    return replace(_hiding(data, is_late, split, rng), ratings=None)
 
 
 def _at_random(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
     """Whole pairs are hidden, or a repeated event would give the answer away."""
-    liked = data.histories.liked
-    keys = liked.keys[(liked.lengths >= 2)[liked.rows]]
-    hidden = sample(keys, _held_out_count(len(keys), split), rng)
-    return _hiding(data, np.isin(data.histories.keys, hidden), split, rng)
+    pairs = data.histories.pairs
+    is_eligible, is_liked = (data.histories.liked.lengths >= 2)[pairs.rows], pairs.strengths > 0
+    groups = (pairs.keys[is_eligible & in_group] for in_group in (is_liked, ~is_liked))
+    hidden = [sample(keys, _held_out_count(len(keys), split), rng) for keys in groups]
+    return _hiding(data, np.isin(data.histories.keys, np.concatenate(hidden)), split, rng)
 
 
 def _by_items(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:

@@ -16,6 +16,8 @@ class Scorer(ABC):
     """
 
     family: ClassVar[str]
+    uses_user_properties: ClassVar[bool] = False
+    """Whether scores depend on `Histories.properties`, which a caller should then supply."""
 
     @abstractmethod
     def score_items(self, histories: Histories) -> Array:

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from recengine.algorithms.registry import ALGORITHMS, find_algorithm
 from recengine.data.dataset import Dataset
-from recengine.errors import unknown_name
+from recengine.errors import InvalidInputError, unknown_name
 from recengine.evaluation.metrics import Metric
 from recengine.evaluation.splits import Split
 from recengine.options import Options
@@ -63,7 +63,44 @@ class Plan(Options):
     def _check_search(self) -> Self:
         self.create_strategy()
         self.spaces()
+        if self._is_for_ratings:
+            self._check_ratings_are_predicted()
         return self
+
+    @property
+    def _is_for_ratings(self) -> bool:
+        return Metric.parse(self.metric).is_error
+
+    def _check_ratings_are_predicted(self) -> None:
+        if self.split.method == "leave-last-out":
+            raise ValueError(
+                f"{self.metric} cannot be measured with the split 'leave-last-out', which hides "
+                "liked items. Choose 'time', 'random' or 'users'"
+            )
+        for name in self.algorithms:
+            if not ALGORITHMS[name].predicts_ratings:
+                able = ", ".join(n for n, other in ALGORITHMS.items() if other.predicts_ratings)
+                raise ValueError(
+                    f"{name} predicts no ratings, so it has no {self.metric}. Choose a metric such "
+                    f"as ndcg@10, or algorithms that predict ratings: {able}"
+                )
+            for key, value in ALGORITHMS[name].rating_params.items():
+                if self.overrides(name)[key] != value:
+                    raise ValueError(
+                        f"{name} has an {self.metric} only if {key} is {value!r}. "
+                        f"Remove {key} from space"
+                    )
+
+    def require_events(self, has_ratings: bool, has_times: bool) -> None:
+        """Refuse events that lack what the metric, an algorithm or its fixed parameters need."""
+        if self._is_for_ratings and not has_ratings:
+            raise InvalidInputError(
+                f"{self.metric} measures predicted ratings, and this dataset has no ratings. "
+                "Import some, or choose a metric such as ndcg@10."
+            )
+        for name, space in self.spaces().items():
+            params = ALGORITHMS[name].parse(space.fixed | space.start)
+            ALGORITHMS[name].require_events(has_ratings, has_times, params)
 
     @property
     def is_repeatable(self) -> bool:
@@ -84,4 +121,5 @@ class Plan(Options):
         """The part of `space` that applies to this algorithm."""
         fields = ALGORITHMS[algorithm].params.model_fields
         general = {key: spec for key, spec in self.space.items() if key in fields}
-        return general | dict(self.space.get(algorithm, {}))
+        required = ALGORITHMS[algorithm].rating_params if self._is_for_ratings else {}
+        return dict(required) | general | dict(self.space.get(algorithm, {}))

@@ -12,7 +12,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from recengine.algorithms.registry import find_algorithm
 from recengine.errors import RecengineError
-from recengine.evaluation.evaluator import score_fold
+from recengine.evaluation.evaluator import score_fully
 from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
 from recengine.parallel.pool import Cores, Pool
@@ -49,8 +49,8 @@ def run_trial(task: Task, fold: Fold, cores: Cores) -> Trial:
         algorithm = find_algorithm(task.trial.algorithm)
         params = algorithm.parse(task.trial.params)
         model = fit(fold.train, algorithm, params, task.seed, cores, on_progress=check_deadline)
-        metrics = score_fold(model, fold, task.metric.with_siblings(), Pool(cores))
-        outcome = {"status": "succeeded", "metrics": metrics, "score": metrics[str(task.metric)]}
+        metrics = score_fully(model, fold, task.metric, Pool(cores))
+        outcome = {"status": "succeeded", "metrics": metrics, "score": task.metric.score(metrics)}
     except _OutOfTimeError:
         outcome = {"status": "cancelled", "error": "The time budget ended first."}
     except MemoryError:

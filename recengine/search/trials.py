@@ -12,7 +12,7 @@ class Trial(Options):
     status: Literal["running", "succeeded", "failed", "cancelled"] = "running"
     """A trial is cancelled when its job is, or when the time budget ends first."""
     score: float | None = None
-    """The metric being tuned for, on the validation data."""
+    """The metric being tuned for, on the validation data. Higher is better: an error is negated."""
     metrics: dict[str, float] = {}
     seconds: float | None = None
     error: str | None = None
