@@ -19,7 +19,6 @@ import scipy.sparse as sp
 
 import recengine
 from benchmarks import cornac_cdl
-from benchmarks.content_accuracy import load
 from benchmarks.matrices import likes
 from recengine.features.pipeline import FeatureParams, Pipeline
 
@@ -35,6 +34,13 @@ CORNAC = {
     "batch_size": 256,
 }
 ITERATIONS = [1, 2, 3, 5, 10]
+
+
+def load(folder: Path, split: str) -> tuple[recengine.Dataset, recengine.Dataset]:
+    train, test = (
+        recengine.Dataset.read(folder / f"{split}-{n}.csv.gz") for n in ("train", "test")
+    )
+    return train.with_items(folder / "items.csv.gz"), test
 
 
 def matrices(folder: Path) -> dict[str, sp.csr_matrix]:

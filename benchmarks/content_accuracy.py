@@ -1,20 +1,24 @@
 """Content models on CiteULike's published splits, beside ALS and popularity.
 
-Each row is one tuning job on the training file alone. Its model then scores the test file once.
+Each row is one tuning job, sent over HTTP, on the training file alone. The lists that the service then
+gives are scored on the test file once.
 
 python -m benchmarks.content_accuracy FOLDER [ROW ...]
 """
 
 import argparse
 import json
-import time
+import tempfile
+from contextlib import closing
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
-import recengine
-from recengine.search.plan import Plan
-from recengine.training import fixed_cores
-from recengine.tuning import run_study
+import numpy as np
+import pandas as pd
+
+from tests.service.deployments import Deployment
+from tests.service.shops import Shop, ids
 
 WARM = {"metric": "recall@300", "split": {"method": "random", "maxLists": 3000}, "seed": 0}
 COLD = {
@@ -38,40 +42,62 @@ ROWS = {
     "cold-content-knn": ("citeulike-a", "cold", job("content-knn", 8, COLD)),
     "cold-cdl": ("citeulike-a", "cold", job("cdl", 8, COLD, factors=200)),
 }
-METRICS = {
-    "p10": ["recall@50", "recall@300", "coverage@50"],
-    "cold": ["recall@100", "coverage@100"],
-}
+CUTOFFS = {"p10": [50, 300], "cold": [100]}
+_USERS_A_BATCH = 200
 
 
-def load(folder: Path, split: str) -> tuple[recengine.Dataset, recengine.Dataset]:
-    train, test = (
-        recengine.Dataset.read(folder / f"{split}-{n}.csv.gz") for n in ("train", "test")
-    )
-    return train.with_items(folder / "items.csv.gz"), test
+def lists_for(shop: Shop, users: list[str], count: int) -> list[list[str]]:
+    options = {"count": count, "scenario": "test", "cascadeCreate": True}
+    requests = [
+        {"method": "POST", "path": f"/recomms/users/{user}/items/", "params": options}
+        for user in users
+    ]
+    return [
+        ids(answer["json"])
+        for start in range(0, len(users), _USERS_A_BATCH)
+        for answer in shop.call(
+            "POST", "/batch/", {"requests": requests[start : start + _USERS_A_BATCH]}
+        )
+    ]
+
+
+def run_row(shop: Shop, folder: Path, split: str, body: dict[str, Any]) -> None:
+    shop.upload((folder / f"{split}-train.csv.gz").read_bytes())
+    shop.upload((folder / "items.csv.gz").read_bytes(), kind="items")
+    started = perf_counter()
+    job = shop.submit("tuning", body)
+    while job["status"] in ("queued", "running"):
+        job = shop.job(job, wait=100)
+    print(f"  {perf_counter() - started:.0f} s; chose {job['result']['params']}")
+
+    test = pd.read_csv(folder / f"{split}-test.csv.gz", dtype=str)
+    candidates = shop.counts()[1]
+    if split == "cold":
+        among = test["item_id"].unique()
+        candidates, listed = len(among), ", ".join(map(json.dumps, among))
+        shop.api.ok(
+            "PUT", f"{shop.path}/scenarios/test", json={"filter": f"'itemId' in {{{listed}}}"}
+        )
+    hidden = test.groupby("user_id")["item_id"].agg(set)
+    lists = lists_for(shop, list(hidden.index), max(CUTOFFS[split]))
+    for cutoff in CUTOFFS[split]:
+        tops = [set(items[:cutoff]) for items in lists]
+        recall = np.mean([len(top & own) / len(own) for top, own in zip(tops, hidden, strict=True)])
+        coverage = len(set().union(*tops)) / candidates
+        print(f"  recall@{cutoff} {recall:.4f}, coverage@{cutoff} {coverage:.4f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("rows", nargs="*", default=list(ROWS), help=", ".join(ROWS))
-    parser.add_argument("--threads", type=int)
     options = parser.parse_args()
-
-    for row in options.rows:
-        name, split, body = ROWS[row]
-        train, test = load(options.folder / name, split)
-        started = time.perf_counter()
-        study = run_study(train, Plan.parse(body), fixed_cores(options.threads))
-        seconds = time.perf_counter() - started
-        among = test.items.ids.to_pylist() if split == "cold" else None
-        scores = recengine.evaluate(study.model, test, METRICS[split], among)
-        print(f"{row}: {json.dumps(body)}\n  chose {study.best.params}")
-        print(f"  job {seconds:.0f} s, best trial {study.best.seconds:.1f} s")
-        print(
-            "  " + ", ".join(f"{metric} {value:.4f}" for metric, value in scores.items()),
-            flush=True,
-        )
+    with tempfile.TemporaryDirectory() as folder, closing(Deployment(Path(folder))) as deployment:
+        deployment.start()
+        for row in options.rows:
+            name, split, body = ROWS[row]
+            print(f"{row}: {json.dumps(body)}")
+            run_row(Shop(deployment.api), options.folder / name, split, body)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -26,6 +26,7 @@ from tests.service.deployments import Deployment, Postgres, eventually, free_por
 from tests.service.shops import Shop
 
 FACTORS, ALPHA, REGULARIZATION, ITERATIONS = 64, 20, 10, 5
+ROUNDS = 5
 RULES = {
     "filter": "'price' < 50 and \"tag3\" not in 'tags'",
     "booster": "if 'price' < 10 then 1.5 else 1",
@@ -55,30 +56,28 @@ class Load:
         output = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
         return map(float, output.stdout.splitlines()[-1].split())
 
-    def report(self, name, path, *body, connections=16):
+    def measure(self, path, *body, connections=16):
         self.run(path, *body, seconds=1, connections=connections)
-        rate, p50, p99, failed = self.run(
-            path, *body, seconds=self.seconds, connections=connections
-        )
-        print(f"{name:44}{rate:7,.0f}/s  p50 {p50:6.2f} ms  p99 {p99:6.2f} ms  failed {failed:.0f}")
-        return rate
+        return list(self.run(path, *body, seconds=self.seconds, connections=connections))
+
+    def report(self, name, path, *body, connections=16):
+        show(name, *self.measure(path, *body, connections=connections))
 
 
-def measure_baseline(matrix, folder, seconds):
+def show(name, rate, p50, p99, failed):
+    print(f"{name:44}{rate:7,.0f}/s  p50 {p50:6.2f} ms  p99 {p99:6.2f} ms  failed {failed:.0f}")
+
+
+@contextmanager
+def baseline_server(matrix, folder):
     with threadpool_limits(1, "blas"):
         model = AlternatingLeastSquares(FACTORS, REGULARIZATION, 1 + ALPHA, iterations=1)
         model.fit(matrix, show_progress=False)  # it scans every item, however well it is trained
     model.save(folder / "model.npz")
     sp.save_npz(folder / "matrix.npz", matrix, compressed=False)
     port = free_port()
-    command = [
-        sys.executable,
-        "-m",
-        "uvicorn",
-        "benchmarks.serving_baseline:app",
-        "--no-access-log",
-    ]
-    command += ["--port", str(port), "--log-level", "error"]
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.serving_baseline:app"]
+    command += ["--port", str(port), "--log-level", "error", "--no-access-log"]
     environment = os.environ | {"BASELINE_FOLDER": str(folder), "OPENBLAS_NUM_THREADS": "1"}
     url = f"http://127.0.0.1:{port}"
 
@@ -90,9 +89,7 @@ def measure_baseline(matrix, folder, seconds):
         try:
             eventually(is_up)
             pin(server.pid, 0)
-            return Load(url, matrix.shape, seconds).report(
-                "baseline", "/x/recomms/users/USER/items/"
-            )
+            yield url
         finally:
             server.terminate()
 
@@ -120,14 +117,20 @@ def fill(shop, matrix):
     return events
 
 
-def measure(deployment, matrix, seconds, baseline):
+def measure(deployment, matrix, seconds, baseline_url):
     shop = Shop(deployment.api)
     events = fill(shop, matrix)
     pin(deployment.processes[-1].pid, 0)
     load = Load(str(deployment.api.base_url), matrix.shape, seconds, deployment.key)
     to_user = f"/{shop.id}/recomms/users/USER/items/?count=10"
     shop.for_user("0", **RULES)
-    print(f"{'':44}{load.report('items to user', to_user) / baseline:7.2f} times the baseline")
+    # The machine's speed drifts, so the two take turns.
+    baseline = Load(baseline_url, matrix.shape, seconds)
+    rounds = np.array([[side.measure(to_user) for side in (baseline, load)] for _ in range(ROUNDS)])
+    for name, figures in zip(("baseline", "items to user"), rounds.swapaxes(0, 1), strict=True):
+        show(name, *np.median(figures[:, :3], axis=0), figures[:, 3].sum())
+    ratios = rounds[:, 1, 0] / rounds[:, 0, 0]
+    print(f"{'':44}{np.median(ratios):7.2f} times the baseline; by round {ratios.round(2)}")
     load.report("  one connection", to_user, connections=1)
     load.report("  with a filter and a booster", f"{to_user}&{urlencode(RULES)}")
     load.report("items to item", f"/{shop.id}/recomms/items/ITEM/items/?count=10")
@@ -155,12 +158,12 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("matrix", choices=NAMES)
     parser.add_argument("--postgres", action="store_true")
-    parser.add_argument("--seconds", type=int, default=8)
+    parser.add_argument("--seconds", type=int, default=3)
     arguments = parser.parse_args()
     matrix = load_matrix(arguments.matrix, arguments.folder)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        baseline = measure_baseline(matrix, folder, arguments.seconds)
+        baseline = stack.enter_context(baseline_server(matrix, folder))
         postgres = stack.enter_context(closing(Postgres())) if arguments.postgres else None
         deployment = stack.enter_context(closing(Deployment(folder, postgres)))
         measure(deployment.start(), matrix, arguments.seconds, baseline)

@@ -21,6 +21,7 @@ from sqlalchemy import URL, ColumnElement, Connection, Double, Engine, create_en
 
 _NAMED = re.compile(r":(\w+)")
 _WAIT_SECONDS = 30
+_INSERTED_ROWS = 100
 _FETCHED_ROWS = 20_000
 _ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
 
@@ -125,11 +126,15 @@ class Sqlite(Dialect):
     ) -> None:
         names = ", ".join([*rows.column_names, *shared])
         places = ", ".join([*"?" * rows.num_columns, *map(str, shared.values())])
-        cursor: Any = connection.connection.cursor()
-        cursor.executemany(
-            f"INSERT INTO {name} ({names}) VALUES ({places}) {clause}",
-            zip(*map(_to_list, rows.columns), strict=True),
-        )
+        values: list[Any] = [None] * (len(rows) * rows.num_columns)
+        for number, column in enumerate(rows.columns):
+            values[number :: rows.num_columns] = _to_list(column)
+        # Many rows a statement: each statement costs a handover of the GIL.
+        cursor, step = connection.connection.cursor(), _INSERTED_ROWS * rows.num_columns
+        for start in range(0, len(values), step):
+            some = values[start : start + step]
+            tuples = ",".join([f"({places})"] * (len(some) // rows.num_columns))
+            cursor.execute(f"INSERT INTO {name} ({names}) VALUES {tuples} {clause}", some)
 
     def read_table(self, connection: Connection, sql: str, schema: pa.Schema) -> pa.Table:
         cursor = connection.connection.cursor()

@@ -2,13 +2,15 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
-from cachetools import LRUCache, cachedmethod
+from cachetools import LRUCache
 
 from recengine.arrays import Array, unit_rows
 from recengine.data.histories import Histories
+from recengine.kernels.simd import LANES
 from recengine.kernels.top_k import SKETCH_STEPS, boost, select_top, select_top_products
 from recengine.scoring.base import Scorer
 from recengine.scoring.factors import FactorScorer
@@ -52,7 +54,7 @@ class Shortlister:
 
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
-        self._remembered: LRUCache[Any, Any] = LRUCache(_REMEMBERED_ITEMS)
+        self._remembered: LRUCache[int, tuple[Array, Array]] = LRUCache(_REMEMBERED_ITEMS)
         self._lock = threading.Lock()
 
     def for_history(self, history: Histories) -> Shortlist:
@@ -61,54 +63,78 @@ class Shortlister:
     def similar_to(self, item: int) -> Shortlist:
         def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
             if weights is None and count <= _NEIGHBOURS:
-                positions, scores = self._neighbours(item)
+                positions, scores = self._neighbours(item, len(allowed))
                 places = np.flatnonzero(allowed[positions])[:count]
                 if len(places) == count or len(positions) < _NEIGHBOURS:
                     return positions[places], scores[places]
-            return from_scores(self.scorer.score_similar(np.array([item]))[0])(
-                count, allowed, weights
-            )
+            return self._scan_similar(item)(count, allowed, weights)
 
         return shortlist
 
-    @cachedmethod(lambda self: self._remembered, lock=lambda self: self._lock)
-    def _neighbours(self, item: int) -> tuple[Array, Array]:
+    def _neighbours(self, item: int, size: int) -> tuple[Array, Array]:
         """They depend on the model alone, and a shop's visitors look at the same items."""
-        scores = self.scorer.score_similar(np.array([item]))[0]
-        return from_scores(scores)(_NEIGHBOURS, np.ones(len(scores), bool), None)
+        with self._lock:
+            found = self._remembered.get(item)
+        if found is None:
+            found = self._scan_similar(item)(_NEIGHBOURS, np.ones(size, bool), None)
+            with self._lock:
+                self._remembered[item] = found
+        return found
+
+    def _scan_similar(self, item: int) -> Shortlist:
+        return from_scores(self.scorer.score_similar(np.array([item]))[0])
 
 
-class _NormShortlister(Shortlister):
-    """Keeps sketches of the vectors in the order of their norms, and so scores only the longer ones."""
+class _SketchedVectors:
+    """Vectors, and sketches of the known ones in the order of their norms."""
 
-    def __init__(self, scorer: FactorScorer) -> None:
-        super().__init__(scorer)
-        self._factors = scorer
-        known = np.flatnonzero(scorer.known)
-        norms = np.linalg.norm(scorer.vectors, axis=1)
-        self._items = known[np.argsort(-norms[known])].astype(np.int32)
-        self._norms = norms[self._items]
-        self._sketches = (
-            (unit_rows(scorer.vectors) * SKETCH_STEPS).round().astype(np.int8)[self._items]
-        )
+    def __init__(self, vectors: Array, known: Array) -> None:
+        norms, items = np.linalg.norm(vectors, axis=1), np.flatnonzero(known)
+        items = items[np.argsort(-norms[items])].astype(np.int32)
+        sketches = (unit_rows(vectors) * SKETCH_STEPS).round().astype(np.int8)[items]
+        self.vectors = vectors
+        self._scanned = vectors, sketches, norms[items], items
 
-    def for_history(self, history: Histories) -> Shortlist:
-        liked = self._factors.usable_likes(history)
-        if not len(liked.columns):
-            return NO_OPINION
-        query = self._factors.fold_in(liked)[0]
-        scanned = query, self._factors.vectors, self._sketches, self._norms, self._items
-
+    def products_with(self, query: Array) -> Shortlist:
         def shortlist(count: int, allowed: Array, weights: Array | None) -> tuple[Array, Array]:
             positions, best = np.empty(count, np.int32), np.empty(count, np.float32)
             weights, heaviest = (_NO_WEIGHTS, 1.0) if weights is None else (weights, weights.max())
-            select_top_products(*scanned, allowed, weights, heaviest, positions, best)
+            select_top_products(query, *self._scanned, allowed, weights, heaviest, positions, best)
             return _found(positions, best)
 
         return shortlist
 
 
+class _FactorShortlister(Shortlister):
+    def __init__(self, scorer: FactorScorer) -> None:
+        super().__init__(scorer)
+        self._factors = scorer
+        self._vectors = _SketchedVectors(scorer.vectors, scorer.known)
+
+    @cached_property
+    def _directions(self) -> _SketchedVectors:
+        plain = self._factors.item_factors
+        padded = np.pad(unit_rows(plain), ((0, 0), (0, -plain.shape[1] % LANES)))
+        return _SketchedVectors(padded, self._factors.known)
+
+    def for_history(self, history: Histories) -> Shortlist:
+        liked = self._factors.usable_likes(history)
+        if not len(liked.columns):
+            return NO_OPINION
+        return self._vectors.products_with(self._factors.fold_in(liked)[0])
+
+    def _scan_similar(self, item: int) -> Shortlist:
+        if not self._factors.known[item]:
+            return NO_OPINION
+        return self._directions.products_with(self._directions.vectors[item])
+
+
 def shortlister_for(scorer: Scorer) -> Shortlister:
-    if isinstance(scorer, FactorScorer) and scorer.score == "dot":
-        return _NormShortlister(scorer)
+    # A subclass that scores in its own way must be asked in full.
+    if (
+        isinstance(scorer, FactorScorer)
+        and type(scorer).score_items is FactorScorer.score_items
+        and scorer.score == "dot"
+    ):
+        return _FactorShortlister(scorer)
     return Shortlister(scorer)

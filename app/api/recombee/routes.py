@@ -46,3 +46,13 @@ class Route:
     def segments(self) -> tuple[str | None, ...]:
         """None stands for an id."""
         return tuple(None if part[:1] == "{" else part for part in self.path[1:].split("/"))
+
+    def ids_in(self, parts: list[str]) -> list[str] | None:
+        """None unless these parts of a path, as many as `segments`, are this route's."""
+        ids = []
+        for wanted, part in zip(self.segments, parts, strict=True):
+            if wanted is None and part:
+                ids.append(part)
+            elif wanted != part:
+                return None
+        return ids

@@ -29,20 +29,21 @@ class Entry(NamedTuple):
 
 def match(method: str, path: str) -> tuple[Route, list[str]]:
     """`path` is as it was sent, so that an encoded slash stays inside its id."""
-    parts = [unquote(part) for part in path.removeprefix("/").split("/")]
-    if unsupported := recommendation_routes.unsupported(parts):
-        return unsupported, []
+    parts = path.removeprefix("/").split("/")
+    if "%" in path:
+        parts = [unquote(part) for part in parts]
     # A last slash tells `/items/list/` from the item `list`, but may be left out where nothing clashes.
     allowed: list[str] = []
     for segments in (parts, [*parts, ""]):
         for route in _BY_SHAPE.get((segments[0], len(segments)), ()):
-            pairs = list(zip(route.segments, segments, strict=True))
-            if all(part if wanted is None else part == wanted for wanted, part in pairs):
+            if (ids := route.ids_in(segments)) is not None:
                 if method in route.methods:
-                    return route, [part for wanted, part in pairs if wanted is None]
+                    return route, ids
                 allowed += route.methods
         if allowed:
             raise WrongMethodError(f"{path} takes {', '.join(sorted(set(allowed)))}, not {method}.")
+    if unsupported := recommendation_routes.unsupported(parts):
+        return unsupported, []
     raise NotFoundError(f"There is no route {method} {path[:200]}. /docs lists them.")
 
 

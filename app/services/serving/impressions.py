@@ -9,14 +9,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic_core import from_json, to_json
 from sqlalchemy import Row, select, update
 
 from app.errors import UnavailableError
 from app.infra.database import Query
 from app.infra.tables import impressions, users
-from app.services.entities import in_chunks
-from app.services.service import NoDatasetError, Service, Session
+from app.services.service import NoDatasetError, Service, Session, State
 from app.services.serving.options import MAX_ROTATION_SECONDS, Question
 
 logger = logging.getLogger(__name__)
@@ -45,6 +45,7 @@ def _new_id(seconds: float) -> str:
 
 class Impression(NamedTuple):
     dataset: int
+    revision: int
     id: str
     user_key: int | None
     entity: str
@@ -70,10 +71,13 @@ class ImpressionLog:
         self._thread.join()
 
     def add(
-        self, session: Session, user: int | None, entity: str, question: Question, shown: list[int]
+        self, state: State, user: int | None, entity: str, question: Question, shown: list[int]
     ) -> str:
+        """`state` is from before the user was looked up."""
         now = time.time()
-        impression = Impression(session.key, _new_id(now), user, entity, now, question, shown)
+        impression = Impression(
+            state.key, state.revision, _new_id(now), user, entity, now, question, shown
+        )
         self._buffer.append(impression)
         return impression.id
 
@@ -159,12 +163,12 @@ def _write(session: Session, batch: list[Impression]) -> None:
     )
     with session.writing(changes_data=False):
         # A user may have been deleted since, and then nothing about them may be stored.
-        deleted = select(users.c.key).where(users.c.dataset == session.key, users.c.id.is_(None))
-        for keys in in_chunks(rows["user_key"].unique().drop_null().to_pylist()):
-            for key in session.execute(deleted.where(users.c.key.in_(keys))).scalars().all():
-                rows = rows.filter(
-                    [impression != key for impression in rows["user_key"].to_pylist()]
-                )
+        last_seen = min(impression.revision for impression in batch)
+        if session.state.users_revision > last_seen:
+            changed = users.c.dataset == session.key, users.c.revision > last_seen
+            deleted = select(users.c.key).where(*changed, users.c.id.is_(None))
+            keys = pa.array(session.execute(deleted).scalars().all(), pa.int32())
+            rows = rows.filter(pc.invert(pc.is_in(rows["user_key"], keys)))
         shared = {"dataset": session.key, "next_calls": 0}
         session.service.database.dialect.insert_table(
             session.connection, "impressions", rows, shared

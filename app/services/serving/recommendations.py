@@ -22,11 +22,10 @@ PAGING_SECONDS = 1800
 
 
 def recommend(session: Session, caller: Caller, question: Question) -> dict[str, Any]:
+    state = session.state
     selection = Selection(session, caller, question)
     keys, answer = _page(selection, ())
-    recomm_id = caller.impressions.add(
-        session, selection.user, selection.side.entity, question, keys
-    )
+    recomm_id = caller.impressions.add(state, selection.user, selection.side.entity, question, keys)
     return {"recommId": recomm_id, **answer, "numberNextRecommsCalls": 0}
 
 
