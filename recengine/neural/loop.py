@@ -15,7 +15,7 @@ from recengine.arrays import Array
 from recengine.errors import TrainingError
 from recengine.parallel.pool import Cores
 
-_FEWEST_BATCHES = 16
+FEWEST_BATCHES = 16
 _OPTIMIZERS: dict[Optimizer, Callable[..., torch.optim.Optimizer]] = {
     "adam": partial(torch.optim.Adam, fused=True),
     "adagrad": partial(torch.optim.Adagrad, fused=True),
@@ -35,7 +35,7 @@ def threads(cores: Cores) -> Iterator[None]:
 
 def shuffled_batches(count: int, batch_size: int, rng: np.random.Generator) -> list[Array]:
     """The numbers below `count`, cut finely enough that even small data gives many steps."""
-    batches = max(_FEWEST_BATCHES, math.ceil(count / batch_size))
+    batches = max(FEWEST_BATCHES, math.ceil(count / batch_size))
     return np.array_split(rng.permutation(count), min(batches, count))
 
 

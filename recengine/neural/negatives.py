@@ -48,6 +48,17 @@ class NegativeSampler:
             waiting = waiting[is_seen]
         return items
 
+    def softmax_shifts(self, items: Array, draws: int, shares: Array, targets: int) -> Array:
+        """Added to these items' scores, they let a softmax over a sample stand for one over all.
+
+        The sample is the distinct items among `draws` of this sampler and a batch's `targets`, of
+        which each of `items` makes up its `shares` in the long run. An item's shift is minus the
+        logarithm of its chance of being there; without it, popular items would be pushed down.
+        """
+        absent = (1 - self.chances[items]) ** draws * (1 - shares) ** targets
+        shifts: Array = -np.log1p(-absent).astype(np.float32)
+        return shifts
+
     @cached_property
     def _seen(self) -> sp.csr_array:
         pairs = self._pairs
