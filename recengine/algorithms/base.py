@@ -81,6 +81,8 @@ class Algorithm(Generic[P]):
     """A cheaper algorithm, whose best trial tells a search where the shared parameters belong."""
     predicts_ratings: bool | Mapping[str, Any] = False
     """Whether its models predict ratings; or the parameter values with which they do."""
+    uses: tuple[Need, ...] = ()
+    """What it also learns from, where the data has it."""
 
     @property
     def rating_params(self) -> Mapping[str, Any]:

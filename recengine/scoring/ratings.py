@@ -98,7 +98,7 @@ class RatingScorer(Scorer):
         estimates = self.estimate(rated).clip(self.lowest, self.highest)
         above_usual = (estimates - (self.mean + self.spread)) * (_STEEPNESS / self.spread)
         scores: Array = (self._reach / (1 + np.exp(-above_usual.clip(-60)))).astype(np.float32)
-        scores[:, self._unplaced] = -np.inf
+        scores[:, ~self.is_known] = -np.inf
         scores[np.diff(rated.offsets) == 0] = -np.inf
         return scores
 
@@ -108,9 +108,9 @@ class RatingScorer(Scorer):
         return reach
 
     @cached_property
-    def _unplaced(self) -> Array:
-        """The items that lists leave to popularity."""
-        return np.flatnonzero(self.raters == 0)
+    def is_known(self) -> Array:
+        """Which items the model can place. Lists leave the others to popularity."""
+        return self.raters > 0
 
     def _with_implied_ratings(self, histories: Histories) -> Histories:
         """For lists, an item that was liked in another way counts as rated well."""
