@@ -6,7 +6,12 @@ from recengine.algorithms.als import ALS
 from recengine.algorithms.base import Algorithm
 from recengine.algorithms.cdl import CDL
 from recengine.algorithms.content_knn import CONTENT_KNN
+from recengine.algorithms.demographic import DEMOGRAPHIC
+from recengine.algorithms.ease import EASE
+from recengine.algorithms.item_knn import ITEM_KNN
 from recengine.algorithms.popular import POPULAR
+from recengine.algorithms.rp3beta import RP3BETA
+from recengine.algorithms.user_knn import USER_KNN
 from recengine.errors import unknown_name
 
 _LISTED: list[Algorithm[Any]] = [
@@ -14,6 +19,11 @@ _LISTED: list[Algorithm[Any]] = [
     ALS,
     CDL,
     CONTENT_KNN,
+    ITEM_KNN,
+    USER_KNN,
+    RP3BETA,
+    EASE,
+    DEMOGRAPHIC,
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _LISTED}

@@ -50,7 +50,7 @@ class Histories:
         cls, offsets: Array, item_count: int, feedback: Feedback, **columns: Array
     ) -> Self:
         """From columns that are already in order. Missing ones take no memory."""
-        complete = {
+        complete: dict[str, Any] = {
             name: np.asarray(columns[name], dtype)
             if name in columns
             else np.ndarray(offsets[-1], dtype, buffer=dtype(default), strides=(0,))

@@ -1,12 +1,13 @@
 """The user-item matrix that most models learn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from recengine.arrays import Array, offsets_of, owners_of
+from recengine.arrays import Array, offsets_of, owners_of, select_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,14 @@ class Pairs:
     columns: Array
     strengths: Array
     width: int
+
+    @classmethod
+    def from_matrix(cls, matrix: sp.csr_matrix) -> "Pairs":
+        offsets, columns = (
+            matrix.indptr.astype(np.int64),
+            matrix.indices.astype(np.int32, copy=False),
+        )
+        return cls(offsets, columns, matrix.data.astype(np.float32, copy=False), matrix.shape[1])
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -37,6 +46,37 @@ class Pairs:
     def keys(self) -> Array:
         """One integer for each pair, equal for equal pairs."""
         return self.rows.astype(np.int64) * self.width + self.columns
+
+    @property
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.offsets, self.columns, self.strengths
+
+    def sums(self, values: Array) -> Array:
+        """Each row's sum of `values`, which has one for each pair."""
+        sums, is_filled = np.zeros(len(self)), self.lengths > 0
+        sums[is_filled] = np.add.reduceat(values, self.offsets[:-1][is_filled], dtype=float)
+        return sums
+
+    def spread(self, of_rows: Array) -> Array:
+        """For each pair, its row's value."""
+        return np.repeat(of_rows.astype(np.float32), self.lengths)
+
+    def with_strengths(self, strengths: Array) -> "Pairs":
+        return Pairs(self.offsets, self.columns, strengths, self.width)
+
+    def take(self, rows: Array) -> "Pairs":
+        offsets, cells = select_runs(self.offsets, rows)
+        return Pairs(offsets, self.columns[cells], self.strengths[cells], self.width)
+
+    def slice(self, start: int, stop: int) -> "Pairs":
+        offsets = self.offsets[start : stop + 1]
+        cells = np.s_[offsets[0] : offsets[-1]]
+        return Pairs(offsets - offsets[0], self.columns[cells], self.strengths[cells], self.width)
+
+    def among(self, columns: Array) -> "Pairs":
+        """Only the marked columns, numbered anew."""
+        kept, counts = self.where(columns[self.columns]), np.cumsum(columns, dtype=np.int32)
+        return Pairs(kept.offsets, counts[kept.columns] - 1, kept.strengths, int(counts[-1]))
 
     def where(self, keep: Array) -> "Pairs":
         if np.count_nonzero(keep) == len(keep):  # quicker than all() on short rows
@@ -56,11 +96,11 @@ class Pairs:
     @cached_property
     def transposed(self) -> "Pairs":
         """A row for each item, listing its users."""
-        by_column = self.to_matrix().tocsc()
-        offsets = by_column.indptr.astype(np.int64)
-        rows = by_column.indices.astype(np.int32, copy=False)
-        return Pairs(offsets, rows, by_column.data, len(self))
+        return Pairs.from_matrix(self.to_matrix().tocsc().T)
 
     def to_matrix(self) -> sp.csr_matrix:
         """Shares memory with these pairs, whose order SciPy's in-place methods would change."""
         return sp.csr_matrix((self.strengths, self.columns, self.offsets), (len(self), self.width))
+
+    def to_content(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -3,9 +3,20 @@
 from recengine.scoring.base import Scorer
 from recengine.scoring.encoded import EncodedFactorScorer
 from recengine.scoring.factors import FactorScorer
+from recengine.scoring.linear import LinearScorer
+from recengine.scoring.neighbours import DemographicScorer, ItemNeighbourScorer, UserNeighbourScorer
 from recengine.scoring.popularity import PopularityScorer
 from recengine.scoring.profiles import ProfileScorer
 
-_LISTED: list[type[Scorer]] = [EncodedFactorScorer, FactorScorer, PopularityScorer, ProfileScorer]
+_LISTED: list[type[Scorer]] = [
+    EncodedFactorScorer,
+    FactorScorer,
+    PopularityScorer,
+    ProfileScorer,
+    LinearScorer,
+    ItemNeighbourScorer,
+    UserNeighbourScorer,
+    DemographicScorer,
+]
 
 SCORERS = {scorer.family: scorer for scorer in _LISTED}

@@ -1,0 +1,58 @@
+"""Demographic neighbours (Drdak 2018, section 1.1.1.1.5): what similar people like.
+
+Users are compared by the cosine of their properties' features. An item scores the sum of similarity *
+strength over the most similar users who like it. A user's own events play no part, so the list is
+personal from the first visit.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from recengine.algorithms.base import Algorithm, Searched, Trainer
+from recengine.data.dataset import Dataset
+from recengine.features.pipeline import FeatureParams, Pipeline, feature_memory
+from recengine.neighbours.index import Index, scales_of
+from recengine.neighbours.weighting import Neighbours
+from recengine.parallel.pool import Pool
+from recengine.scoring.neighbours import DemographicScorer, shuffled_users, sparse_rows
+from recengine.search.ranges import Interval, Range
+
+
+class DemographicParams(FeatureParams):
+    neighbours: Neighbours = 200
+    idf_power: Annotated[float, Field(ge=0, le=4), Searched(Interval(low=0, high=2))] = 0
+    """At 0 a rare value, such as a postcode, counts no more than a common one."""
+
+    @classmethod
+    def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
+        """Without the ranges that depend on the items' properties."""
+        return super().search_ranges(fixed, None)
+
+
+class DemographicTrainer(Trainer):
+    epochs = 0
+
+    def __init__(self, data: Dataset, params: DemographicParams, pool: Pool, seed: int) -> None:
+        users = shuffled_users(data.histories, seed)
+        pipeline, features = Pipeline.fit(data.user_properties, params)
+        rows = sparse_rows(features.take(users))
+        index = Index(rows.transposed, scales_of(rows), 0, params.neighbours)
+        self._scorer = DemographicScorer(data.histories.liked.take(users), index, pipeline)
+
+    def step(self) -> None:
+        """Indexing is all there is to do."""
+
+    def export(self) -> DemographicScorer:
+        return self._scorer
+
+
+DEMOGRAPHIC = Algorithm(
+    name="demographic",
+    summary="What users with similar properties like. Personal before the first click.",
+    params=DemographicParams,
+    trainer=DemographicTrainer,
+    memory=lambda data, params: 3 * feature_memory(data.user_properties) + 24 * data.event_count,
+    needs=("user properties",),
+)

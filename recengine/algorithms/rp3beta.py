@@ -1,0 +1,58 @@
+"""RP3beta (Paudel et al. 2016): a walk from a user to an item, one of its fans, and another item.
+
+With p the chance of a step, which is in proportion to the like's strength, item i gives item j
+
+    sum over users u of (p(i to u) * p(u to j))^alpha  /  (the number of users who like j)^beta
+
+and keeps only the `neighbours` items to which it gives most.
+"""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from recengine.algorithms.base import Algorithm, Params, Searched
+from recengine.arrays import Array
+from recengine.data.dataset import Dataset
+from recengine.data.pairs import Pairs
+from recengine.neighbours.index import Index
+from recengine.neighbours.tables import TableTrainer, table_memory
+from recengine.neighbours.weighting import Neighbours
+from recengine.parallel.pool import Pool
+from recengine.search.ranges import Interval
+
+
+class Rp3betaParams(Params):
+    neighbours: Neighbours = 100
+    alpha: Annotated[float, Field(ge=0, le=3), Searched(Interval(low=0.2, high=1.5))] = 0.7
+    """The higher, the less a step through a popular item or a busy user counts."""
+    beta: Annotated[float, Field(ge=0, le=2), Searched(Interval(low=0, high=0.9))] = 0.4
+    """The higher, the more popular items are held back."""
+
+
+def _steps(rows: Pairs, alpha: float) -> Pairs:
+    chances = rows.strengths / rows.spread(rows.sums(rows.strengths))
+    return rows.with_strengths(chances**alpha)
+
+
+def _dividing_by(divisors: Array) -> Array:
+    return np.column_stack([divisors, np.zeros_like(divisors)]).astype(np.float32)
+
+
+class Rp3betaTrainer(TableTrainer):
+    def __init__(self, data: Dataset, params: Rp3betaParams, pool: Pool, seed: int) -> None:
+        liked = data.histories.liked
+        fans = liked.transposed
+        penalties = _dividing_by(fans.lengths**params.beta)
+        index = Index(_steps(liked, params.alpha), penalties, 0, params.neighbours)
+        super().__init__(_steps(fans, params.alpha), _dividing_by(np.ones(len(fans))), index, pool)
+
+
+RP3BETA = Algorithm(
+    name="rp3beta",
+    summary="A short random walk over who likes what, with popular items held back.",
+    params=Rp3betaParams,
+    trainer=Rp3betaTrainer,
+    memory=lambda data, params: table_memory(data, params.neighbours),
+)

@@ -1,0 +1,131 @@
+"""Scoring by neighbours: those of the items that a user likes, or those of the user."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from recengine.arrays import Array
+from recengine.data.histories import Histories
+from recengine.data.pairs import Pairs
+from recengine.data.properties import Properties
+from recengine.features.matrix import Features
+from recengine.features.pipeline import Pipeline
+from recengine.neighbours.index import Index, product, scales_of
+from recengine.neighbours.weighting import Weighting
+from recengine.scoring.base import Scorer
+from recengine.scoring.cooccurrence import CooccurrenceScorer
+from recengine.scoring.factors import FOLD_IN_LIKES
+
+
+def _votes(voters: Pairs, choices: Pairs) -> Array:
+    scores = product(voters, choices)
+    return np.where(scores > 0, scores, np.float32(-np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class ItemNeighbourScorer(Scorer):
+    family = "item-neighbours"
+
+    table: Pairs
+    """Row i holds what a like of item i adds to the scores of other items."""
+
+    def score_items(self, histories: Histories) -> Array:
+        return _votes(histories.liked.latest(FOLD_IN_LIKES), self.table)
+
+    def score_similar(self, items: Array) -> Array:
+        offsets, ones = np.arange(len(items) + 1), np.ones(len(items), np.float32)
+        return _votes(Pairs(offsets, items.astype(np.int32), ones, len(self.table)), self.table)
+
+    def to_content(self) -> dict[str, Any]:
+        return {"table": self.table.to_content()}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        return cls(Pairs(**content["table"]))
+
+
+@dataclass(frozen=True, eq=False)
+class PeerScorer(Scorer):
+    """An item scores the summed similarity of the most similar training users who like it.
+
+    Those users are the model, so `without_users` keeps them: without ids, and in a shuffled order.
+    """
+
+    likes: Pairs
+    index: Index
+
+    @abstractmethod
+    def describe(self, histories: Histories) -> tuple[Pairs, Array]:
+        """Rows like those in the index, and their scales."""
+
+    def score_items(self, histories: Histories) -> Array:
+        return _votes(self.index.nearest(*self.describe(histories)), self.likes)
+
+    @cached_property
+    def _cooccurrence(self) -> CooccurrenceScorer:
+        return CooccurrenceScorer.of(self.likes)
+
+    def score_similar(self, items: Array) -> Array:
+        return self._cooccurrence.score_similar(items)
+
+    def to_content(self) -> dict[str, Any]:
+        parts = {"likes": self.likes.to_content(), "index": self.index.to_content()}
+        return super().to_content() | parts
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        parts = {"likes": Pairs(**content["likes"]), "index": Index.from_content(content["index"])}
+        return super().from_content(content | parts)
+
+
+def shuffled_users(histories: Histories, seed: int) -> Array:
+    """The rows that like something."""
+    return np.random.default_rng(seed).permutation(np.flatnonzero(histories.liked.lengths))
+
+
+@dataclass(frozen=True, eq=False)
+class UserNeighbourScorer(PeerScorer):
+    family = "user-neighbours"
+
+    weighting: Weighting
+    centred: bool
+
+    def describe(self, histories: Histories) -> tuple[Pairs, Array]:
+        rows = self.weighting.of_rows(histories.liked.latest(FOLD_IN_LIKES))
+        return rows, scales_of(rows, self.centred)
+
+    def to_content(self) -> dict[str, Any]:
+        return super().to_content() | {"weighting": vars(self.weighting)}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        return super().from_content(content | {"weighting": Weighting(**content["weighting"])})
+
+
+@dataclass(frozen=True, eq=False)
+class DemographicScorer(PeerScorer):
+    family = "demographic"
+    uses_user_properties = True
+
+    pipeline: Pipeline
+
+    def describe(self, histories: Histories) -> tuple[Pairs, Array]:
+        properties = histories.properties or Properties.empty(len(histories))
+        rows = sparse_rows(self.pipeline.transform(properties))
+        return rows, scales_of(rows)
+
+    def to_content(self) -> dict[str, Any]:
+        return super().to_content() | {"pipeline": self.pipeline.to_content()}
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> Self:
+        pipeline = Pipeline.from_content(content["pipeline"])
+        return super().from_content(content | {"pipeline": pipeline})
+
+
+def sparse_rows(features: Features) -> Pairs:
+    return Pairs.from_matrix(sp.hstack([features.tokens, sp.csr_matrix(features.dense)], "csr"))
