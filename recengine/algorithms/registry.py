@@ -8,6 +8,7 @@ from recengine.algorithms.cdl import CDL
 from recengine.algorithms.content_knn import CONTENT_KNN
 from recengine.algorithms.demographic import DEMOGRAPHIC
 from recengine.algorithms.ease import EASE
+from recengine.algorithms.gru4rec import GRU4REC
 from recengine.algorithms.item_knn import ITEM_KNN
 from recengine.algorithms.popular import POPULAR
 from recengine.algorithms.rp3beta import RP3BETA
@@ -24,6 +25,7 @@ _LISTED: list[Algorithm[Any]] = [
     RP3BETA,
     EASE,
     DEMOGRAPHIC,
+    GRU4REC,
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _LISTED}

@@ -7,6 +7,7 @@ from recengine.scoring.linear import LinearScorer
 from recengine.scoring.neighbours import DemographicScorer, ItemNeighbourScorer, UserNeighbourScorer
 from recengine.scoring.popularity import PopularityScorer
 from recengine.scoring.profiles import ProfileScorer
+from recengine.scoring.recurrent import RecurrentScorer
 
 _LISTED: list[type[Scorer]] = [
     EncodedFactorScorer,
@@ -17,6 +18,7 @@ _LISTED: list[type[Scorer]] = [
     ItemNeighbourScorer,
     UserNeighbourScorer,
     DemographicScorer,
+    RecurrentScorer,
 ]
 
 SCORERS = {scorer.family: scorer for scorer in _LISTED}
