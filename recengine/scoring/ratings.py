@@ -16,7 +16,7 @@ from recengine.scoring.base import Scorer
 FOLD_IN_RATINGS = 2000
 _ESTIMATES_A_BLOCK = 1 << 21
 _RATINGS_OF_PRIOR = 5  # a user's own mean counts half with this many ratings
-_STEEPNESS = 2.0
+_STEEPNESS = 3  # a rating one spread below the mean keeps a twentieth of the score
 
 
 class RatingSummary(TypedDict):
@@ -47,7 +47,7 @@ class RatingScorer(Scorer):
     """A subclass supplies `estimate` and `score_similar`.
 
     The highest predictions go to obscure items that a few people loved, and make poor lists. So an
-    item scores the chance that the user would rate it highly, times a weight for how widely it is
+    item scores the chance that the user would rate it above the mean, times a weight for how widely it is
     rated.
     """
 
@@ -96,7 +96,7 @@ class RatingScorer(Scorer):
     def score_items(self, histories: Histories) -> Array:
         rated = _newest(self._with_implied_ratings(histories))
         estimates = self.estimate(rated).clip(self.lowest, self.highest)
-        above_usual = (estimates - (self.mean + self.spread)) * (_STEEPNESS / self.spread)
+        above_usual = (estimates - self.mean) * (_STEEPNESS / self.spread)
         scores: Array = (self._reach / (1 + np.exp(-above_usual.clip(-60)))).astype(np.float32)
         scores[:, ~self.is_known] = -np.inf
         scores[np.diff(rated.offsets) == 0] = -np.inf
