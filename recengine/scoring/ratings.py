@@ -47,8 +47,8 @@ class RatingScorer(Scorer):
     """A subclass supplies `estimate` and `score_similar`.
 
     The highest predictions go to obscure items that a few people loved, and make poor lists. So an
-    item scores the chance that the user would rate it above the mean, times a weight for how widely it is
-    rated.
+    item scores the chance that the user would rate it above the mean, times a weight for how
+    widely it is rated.
     """
 
     mean: float
