@@ -11,14 +11,14 @@ from typing import Any
 from benchmarks.ncf import Exam
 
 GRIDS: dict[str, dict[str, list[Any]]] = {
-    "ease": {"regularization": [500, 1000, 2000, 4000, 8000]},
+    "ease": {"regularization": [500, 1000, 2000, 4000]},
     "item-knn": {
-        "neighbours": [50, 100, 200, 400],
-        "shrinkage": [0, 30],
-        "similarity": ["cosine", "pearson"],
+        "neighbours": [30, 60, 100],
+        "shrinkage": [0, 300],
+        "weighting": ["tf-idf", "bm25"],
     },
     "user-knn": {"neighbours": [100, 300], "similarity": ["cosine", "pearson"]},
-    "rp3beta": {"neighbours": [100, 400], "alpha": [0.7, 1], "beta": [0.4, 0.6]},
+    "rp3beta": {"neighbours": [50, 150], "alpha": [0.4, 0.7], "beta": [0.4, 0.6]},
 }
 
 

@@ -1,8 +1,8 @@
 """Item-based neighbours (Sarwar et al. 2001; Drdak 2018, section 1.2.1.1).
 
-Two items are similar if the same users like them. Each item keeps its most similar others, and an item
-scores the sum of similarity * strength over the liked items that keep it. The thesis's eq. 1.1 divides
-by the summed similarity to predict a rating; a ranking must not, or one weak match would top the list.
+Two items are similar if the same users like them. An item scores the sum of similarity * strength over
+those of its most similar items that the user likes. The thesis's eq. 1.1 divides by the summed
+similarity to predict a rating; a ranking must not, or one weak match would top the list.
 """
 
 from recengine.algorithms.base import Algorithm

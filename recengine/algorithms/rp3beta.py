@@ -4,7 +4,7 @@ With p the chance of a step, which is in proportion to the like's strength, item
 
     sum over users u of (p(i to u) * p(u to j))^alpha  /  (the number of users who like j)^beta
 
-and keeps only the `neighbours` items to which it gives most.
+and item j keeps only the `neighbours` items that give it most.
 """
 
 from typing import Annotated
@@ -25,15 +25,16 @@ from recengine.search.ranges import Interval
 
 class Rp3betaParams(Params):
     neighbours: Neighbours = 100
-    alpha: Annotated[float, Field(ge=0, le=3), Searched(Interval(low=0.2, high=1.5))] = 0.7
+    alpha: Annotated[float, Field(ge=0, le=3), Searched(Interval(low=0.2, high=1.5))] = 0.5
     """The higher, the less a step through a popular item or a busy user counts."""
-    beta: Annotated[float, Field(ge=0, le=2), Searched(Interval(low=0, high=0.9))] = 0.4
+    beta: Annotated[float, Field(ge=0, le=2), Searched(Interval(low=0, high=0.9))] = 0.35
     """The higher, the more popular items are held back."""
 
 
-def _steps(rows: Pairs, alpha: float) -> Pairs:
-    chances = rows.strengths / rows.spread(rows.sums(rows.strengths))
-    return rows.with_strengths(chances**alpha)
+def _steps_back(rows: Pairs, columns: Pairs, alpha: float) -> Pairs:
+    """The weight of the step from each pair's column to its row. `columns` is `rows` transposed."""
+    totals = columns.sums(columns.strengths).astype(np.float32)
+    return rows.with_strengths((rows.strengths / totals.take(rows.columns)) ** alpha)
 
 
 def _dividing_by(divisors: Array) -> Array:
@@ -44,9 +45,12 @@ class Rp3betaTrainer(TableTrainer):
     def __init__(self, data: Dataset, params: Rp3betaParams, pool: Pool, seed: int) -> None:
         liked = data.histories.liked
         fans = liked.transposed
-        penalties = _dividing_by(fans.lengths**params.beta)
-        index = Index(_steps(liked, params.alpha), penalties, 0, params.neighbours)
-        super().__init__(_steps(fans, params.alpha), _dividing_by(np.ones(len(fans))), index, pool)
+        first, second = (
+            _steps_back(liked, fans, params.alpha),
+            _steps_back(fans, liked, params.alpha),
+        )
+        index = Index(first, _dividing_by(np.ones(len(fans))), 0, params.neighbours)
+        super().__init__(second, _dividing_by(fans.lengths**params.beta), index, pool)
 
 
 RP3BETA = Algorithm(

@@ -36,18 +36,16 @@ class TableTrainer(Trainer):
     def step(self) -> None:
         self._found += self._pool.map(self._search, self._parts[len(self._found) :][:_PARTS_A_STEP])
 
-    def table(self) -> Pairs:
+    def export(self) -> ItemNeighbourScorer:
         found, size = self._found, self._found[0].width
         lengths = np.concatenate([part.lengths for part in found])
-        return Pairs(
+        neighbours = Pairs(
             offsets_of(np.pad(lengths, (0, size - len(lengths)))),
             np.concatenate([part.columns for part in found]),
             np.concatenate([part.strengths for part in found]),
             size,
         )
-
-    def export(self) -> ItemNeighbourScorer:
-        return ItemNeighbourScorer(self.table())
+        return ItemNeighbourScorer(neighbours, neighbours.transposed)
 
 
 def shared(rows: Pairs, pool: Pool) -> Pairs:
@@ -61,6 +59,6 @@ def _search(rows: Pairs, scales: Array, index: Index, part: tuple[int, int]) -> 
 
 
 def table_memory(data: Dataset, neighbours: int) -> int:
-    """The table is held twice while its parts are joined."""
+    """The table is held three times: in parts, joined, and transposed."""
     cells = len(data.items) * min(neighbours, len(data.items))
-    return 20 * cells + 48 * data.event_count
+    return 28 * cells + 48 * data.event_count

@@ -31,7 +31,7 @@ class KnnParams(Params):
     """Pearson's correlation counts what is not liked as zero, so it works without ratings."""
     shrinkage: Annotated[
         float, Field(ge=0, le=1e9), Searched(Interval(low=0.1, high=1000, log=True))
-    ] = 10
+    ] = 20
     """Added to the similarity's denominator, so that a match on few likes counts less."""
     weighting: Annotated[Scheme, Searched(Choice(values=("none", "tf-idf", "bm25")))] = "tf-idf"
     """Both schemes make a shared like count less if its item is popular or its user likes much."""

@@ -20,32 +20,40 @@ from recengine.scoring.base import Scorer
 from recengine.scoring.cooccurrence import CooccurrenceScorer
 from recengine.scoring.factors import FOLD_IN_LIKES
 
+_OWN_NEIGHBOUR_WEIGHT = np.float32(1e-3)
 
-def _votes(voters: Pairs, choices: Pairs) -> Array:
-    scores = product(voters, choices)
-    return np.where(scores > 0, scores, np.float32(-np.inf))
+
+def _opinions(votes: Array) -> Array:
+    return np.where(votes > 0, votes, np.float32(-np.inf))
 
 
 @dataclass(frozen=True, eq=False)
 class ItemNeighbourScorer(Scorer):
+    """An item scores the summed weights of those of its neighbours that the user likes.
+
+    A niche item may be nobody's neighbour, so a liked item's own neighbours score a little too.
+    """
+
     family = "item-neighbours"
 
-    table: Pairs
-    """Row i holds what a like of item i adds to the scores of other items."""
+    neighbours: Pairs
+    neighbour_of: Pairs
+    """`neighbours`, transposed."""
 
     def score_items(self, histories: Histories) -> Array:
-        return _votes(histories.liked.latest(FOLD_IN_LIKES), self.table)
+        likes = histories.liked.latest(FOLD_IN_LIKES)
+        own = _OWN_NEIGHBOUR_WEIGHT * product(likes, self.neighbours)
+        return _opinions(product(likes, self.neighbour_of) + own)
 
     def score_similar(self, items: Array) -> Array:
-        offsets, ones = np.arange(len(items) + 1), np.ones(len(items), np.float32)
-        return _votes(Pairs(offsets, items.astype(np.int32), ones, len(self.table)), self.table)
+        return _opinions(self.neighbours.take(items).to_matrix().toarray())
 
     def to_content(self) -> dict[str, Any]:
-        return {"table": self.table.to_content()}
+        return {name: table.to_content() for name, table in super().to_content().items()}
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> Self:
-        return cls(Pairs(**content["table"]))
+        return super().from_content({name: Pairs(**table) for name, table in content.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +71,7 @@ class PeerScorer(Scorer):
         """Rows like those in the index, and their scales."""
 
     def score_items(self, histories: Histories) -> Array:
-        return _votes(self.index.nearest(*self.describe(histories)), self.likes)
+        return _opinions(product(self.index.nearest(*self.describe(histories)), self.likes))
 
     @cached_property
     def _cooccurrence(self) -> CooccurrenceScorer:

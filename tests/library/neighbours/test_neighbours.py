@@ -36,6 +36,10 @@ def nearest(similarities, count):
     return np.where(similarities >= floors, similarities, 0).clip(0)
 
 
+def by_item_neighbours(neighbours):
+    return LIKES @ (neighbours.T + neighbours / 1000)
+
+
 def without_diagonal(matrix):
     return matrix - np.diag(matrix.diagonal())
 
@@ -62,7 +66,7 @@ def similarities(rows, similarity, shrinkage):
 def test_both_knn_models_follow_their_equations(similarity, weighting):
     params = {"similarity": similarity, "weighting": weighting, "shrinkage": 2, "neighbours": 7}
     of_items = without_diagonal(similarities(weighted(LIKES.T, weighting), similarity, 2))
-    assert_votes(scores_of("item-knn", **params), LIKES @ nearest(of_items, 7))
+    assert_votes(scores_of("item-knn", **params), by_item_neighbours(nearest(of_items, 7)))
     of_users = similarities(weighted(LIKES, weighting), similarity, 2)
     assert_votes(scores_of("user-knn", **params), nearest(of_users, 7) @ LIKES)
 
@@ -72,7 +76,7 @@ def test_rp3beta_follows_its_equation():
         return (rows / rows.sum(axis=1, keepdims=True).clip(1)) ** 0.8
 
     walks = steps(LIKES.T) @ steps(LIKES) / (LIKES > 0).sum(axis=0).clip(1) ** 0.3
-    expected = LIKES @ nearest(without_diagonal(walks), 7)
+    expected = by_item_neighbours(nearest(without_diagonal(walks).T, 7))
     assert_votes(scores_of("rp3beta", alpha=0.8, beta=0.3, neighbours=7), expected)
 
 
@@ -85,6 +89,12 @@ def test_the_index_finds_the_nearest_of_sparse_and_dense_rows_of_either_sign(den
     found = Index(rows.transposed, scales_of(rows), 1, count).nearest(rows, scales_of(rows))
     expected = nearest(similarities(matrix, "cosine", 1), count)
     np.testing.assert_allclose(found.to_matrix().toarray(), expected, atol=1e-5)
+
+
+def test_a_click_on_an_item_that_is_no_neighbour_of_any_still_gives_a_personal_list():
+    likes = [[1, 1, 0, 0]] * 9 + [[0, 0, 1, 0]] * 20 + [[1, 0, 0, 1]]
+    model = train(Dataset.from_matrix(likes), "item-knn", neighbours=1)
+    assert model.recommend_from(["3"], count=1) == ["0"]
 
 
 def test_a_table_built_in_many_steps_is_the_same(monkeypatch):
