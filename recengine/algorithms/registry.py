@@ -3,11 +3,17 @@
 from typing import Any
 
 from recengine.algorithms.als import ALS
+from recengine.algorithms.autorec import AUTOREC
 from recengine.algorithms.base import Algorithm
+from recengine.algorithms.biased_mf import BIASED_MF
+from recengine.algorithms.cdae import CDAE
 from recengine.algorithms.cdl import CDL
+from recengine.algorithms.cfn import CFN
 from recengine.algorithms.content_knn import CONTENT_KNN
+from recengine.algorithms.dcf import DCF
 from recengine.algorithms.demographic import DEMOGRAPHIC
 from recengine.algorithms.ease import EASE
+from recengine.algorithms.fm import FM
 from recengine.algorithms.gru4rec import GRU4REC
 from recengine.algorithms.item_knn import ITEM_KNN
 from recengine.algorithms.popular import POPULAR
@@ -26,6 +32,12 @@ _LISTED: list[Algorithm[Any]] = [
     EASE,
     DEMOGRAPHIC,
     GRU4REC,
+    AUTOREC,
+    CFN,
+    CDAE,
+    DCF,
+    BIASED_MF,
+    FM,
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _LISTED}

@@ -1,12 +1,16 @@
 """Every family of scorer, by the name that stored models know it by."""
 
+from recengine.scoring.autoencoded import CodeScorer, RowScorer
 from recengine.scoring.base import Scorer
+from recengine.scoring.denoising import DenoisingScorer
 from recengine.scoring.encoded import EncodedFactorScorer
 from recengine.scoring.factors import FactorScorer
 from recengine.scoring.linear import LinearScorer
+from recengine.scoring.machines import RankingMachineScorer, RatingMachineScorer
 from recengine.scoring.neighbours import DemographicScorer, ItemNeighbourScorer, UserNeighbourScorer
 from recengine.scoring.popularity import PopularityScorer
 from recengine.scoring.profiles import ProfileScorer
+from recengine.scoring.rating_factors import DriftingScorer, RatingFactorScorer
 from recengine.scoring.recurrent import RecurrentScorer
 
 _LISTED: list[type[Scorer]] = [
@@ -19,6 +23,13 @@ _LISTED: list[type[Scorer]] = [
     UserNeighbourScorer,
     DemographicScorer,
     RecurrentScorer,
+    CodeScorer,
+    RowScorer,
+    DenoisingScorer,
+    RatingFactorScorer,
+    DriftingScorer,
+    RatingMachineScorer,
+    RankingMachineScorer,
 ]
 
 SCORERS = {scorer.family: scorer for scorer in _LISTED}
