@@ -25,6 +25,26 @@ _INSERTED_ROWS = 100
 _FETCHED_ROWS = 20_000
 _ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
 
+_LARGE_TABLES = ("events", "impressions", "items", "users")
+# An index's rows, then how many share each longer prefix of its columns.
+_SQLITE_STATISTICS = [
+    ("events", "events", "10000000 10000000 10 2 1 1"),
+    ("events", "events_by_item", "10000000 10000000 20000 2 1"),
+    ("events", "events_pending", "100 100"),
+    ("impressions", "impressions", "1000000 1000000 1"),
+    ("impressions", "impressions_by_user", "1000000 1000000 10 1"),
+    *(
+        (table, index, rows)
+        for table in ("items", "users")
+        for index, rows in (
+            (f"sqlite_autoindex_{table}_1", "1000000 1000000 1"),
+            (f"{table}_by_id", "1000000 1000000 1"),
+            (f"{table}_by_revision", "1000000 1000000 10"),
+            (f"{table}_pending", "100 100"),
+        )
+    ),
+]
+
 
 class Dialect(ABC):
     engine: Engine
@@ -46,6 +66,10 @@ class Dialect(ABC):
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:
         """Keep other processes from migrating until this write transaction ends."""
+
+    @abstractmethod
+    def guide_planner(self, connection: Connection) -> None:
+        """Tell it that one dataset may hold most rows, or it would scan them all to find a few."""
 
     @abstractmethod
     def limit_waiting(self, connection: Connection) -> None:
@@ -113,6 +137,13 @@ class Sqlite(Dialect):
     def lock_schema(self, connection: Connection) -> None:
         """A write transaction already excludes every other."""
 
+    def guide_planner(self, connection: Connection) -> None:
+        """Fixed statistics, as SQLite's manual suggests under "Fixed Results of ANALYZE"."""
+        connection.exec_driver_sql("ANALYZE sqlite_master")
+        connection.exec_driver_sql("DELETE FROM sqlite_stat1")
+        connection.exec_driver_sql("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", _SQLITE_STATISTICS)
+        connection.exec_driver_sql("ANALYZE sqlite_master")
+
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA busy_timeout = 100")
 
@@ -145,7 +176,7 @@ class Sqlite(Dialect):
         return pa.Table.from_batches(batches, schema)
 
     def after_bulk_load(self, connection: Connection) -> None:
-        """SQLite plans these queries well without statistics."""
+        """Its statistics are fixed."""
 
 
 def _to_list(column: pa.ChunkedArray) -> list[Any]:
@@ -184,6 +215,11 @@ class Postgres(Dialect):
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('recengine schema'))")
+
+    def guide_planner(self, connection: Connection) -> None:
+        """With statistics on the column, a dataset that is newer than they are would seem empty."""
+        for table in _LARGE_TABLES:
+            connection.exec_driver_sql(f"ALTER TABLE {table} ALTER dataset SET STATISTICS 0")
 
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET statement_timeout = 500")
@@ -229,7 +265,7 @@ class Postgres(Dialect):
             )
 
     def after_bulk_load(self, connection: Connection) -> None:
-        """Until autovacuum gets to it, the planner would think the new dataset empty."""
+        """Until autovacuum gets to it, the planner would think the tables small."""
         connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) events, items, users")
 
 

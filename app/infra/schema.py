@@ -27,6 +27,8 @@ def migrate(database: Database) -> str:
             raise ConflictError(
                 f"The database has schema version {current}, from a later release. Upgrade recengine."
             )
-        config.attributes["connection"] = connection
-        command.upgrade(config, "head")
+        if current != known[0]:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+            database.dialect.guide_planner(connection)
     return known[0]

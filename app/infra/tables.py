@@ -9,6 +9,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Computed,
     Double,
     Index,
     Integer,
@@ -22,6 +23,8 @@ from sqlalchemy import (
 
 LIVE = 0
 """The `source` of rows that came through the API, not from a file."""
+
+USERS_A_BLOCK = 2048  # part of the stored schema
 
 metadata = MetaData()
 
@@ -97,7 +100,9 @@ events = Table(
     Column("source", Integer, nullable=False),
     Column("session", Text),
     Column("details", Text),  # a JSON object
-    Index("events_by_item", "dataset", "item_key", "user_key"),
+    # Imports arrive in users' order. Indexed by item alone, each chunk would touch the whole index.
+    Column("user_block", Integer, Computed(f"user_key / {USERS_A_BLOCK}", persisted=True)),
+    Index("events_by_item", "dataset", "user_block", "item_key", "user_key"),
     _pending_index("events"),
     sqlite_with_rowid=False,
 )

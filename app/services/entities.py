@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, Literal, NoReturn, TypeVar
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Table, delete, update
+from sqlalchemy import ColumnElement, Table, delete, update
 
 from app.errors import ConflictError, NotFoundError
 from app.infra import tables
@@ -31,7 +31,6 @@ class Side:
         self.entity, self.table = entity, table
         self.plural: Literal["items", "users"] = "items" if entity == "item" else "users"
         self.id_name = f"{entity}Id"
-        self.event_key = tables.events.c[f"{entity}_key"]
         name = table.name
         self.find = Query(
             f"SELECT key FROM {name} WHERE dataset = :dataset AND id = :id AND source <= :published"
@@ -78,6 +77,17 @@ def find(session: Session, side: Side, id_: str) -> int | None:
 def next_key(session: Session, side: Side) -> int:
     [(key,)] = session.run(side.next_key).fetchall()
     return int(key)
+
+
+def events_of(session: Session, side: Side, keys: Sequence[int]) -> ColumnElement[bool]:
+    """Selects their events through an index, published or not."""
+    events = tables.events.c
+    if side is USERS:
+        return (events.dataset == session.key) & events.user_key.in_(keys)
+    blocks = range(next_key(session, USERS) // tables.USERS_A_BLOCK + 1)
+    return (
+        (events.dataset == session.key) & events.user_block.in_(blocks) & events.item_key.in_(keys)
+    )
 
 
 def refuse_unknown(side: Side, id_: str, advice: str = "") -> NoReturn:
@@ -170,10 +180,10 @@ def remove(session: Session, side: Side, keys: Sequence[int]) -> None:
     owner = tables.impressions.c.user_key if side is USERS else tables.image_vectors.c.item_key
     emptied = {"id": None, "properties": "{}", "pending": None, "revision": session.state.revision}
     for some in in_chunks(keys):
-        for column in (side.event_key, owner):
-            session.execute(
-                delete(column.table).where(column.table.c.dataset == session.key, column.in_(some))
-            )
+        session.execute(delete(tables.events).where(events_of(session, side, some)))
+        session.execute(
+            delete(owner.table).where(owner.table.c.dataset == session.key, owner.in_(some))
+        )
         own = side.table.c.dataset == session.key, side.table.c.key.in_(some)
         session.execute(update(side.table).where(*own).values(emptied))
         session.mark_changed(side.plural)

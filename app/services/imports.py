@@ -26,7 +26,7 @@ from recengine.errors import InvalidInputError
 
 # Each chunk holds the dataset's write lock, and live writes wait for it.
 _ENTITIES_A_CHUNK = 5000
-_EVENTS_A_CHUNK = 25_000
+_EVENTS_A_CHUNK = 15_000
 _SHARE_READ = 0.1  # of the progress, done before anything is stored
 
 _KEEP_CHANGES_PENDING = (
@@ -199,7 +199,7 @@ class _Staging:
                 changed = select(table.c.key).where(own, table.c.revision > self._first_revision)
                 deleted_meanwhile = session.execute(changed.where(table.c.id.is_(None))).scalars()
                 for keys in entities.in_chunks(deleted_meanwhile.all()):
-                    session.execute(delete(events).where(own_events, side.event_key.in_(keys)))
+                    session.execute(delete(events).where(entities.events_of(session, side, keys)))
                 session.mark_changed(side.plural)
             session.update(published_import=self._source, staging=False, embedded_revision=0)
             self._lease.succeed(session, result)

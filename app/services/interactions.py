@@ -135,7 +135,7 @@ def list_of(session: Session, side: Side, id_: str, kind: Kind) -> list[dict[str
         .select_from(events)
         .join(users, (users.c.dataset == events.c.dataset) & (users.c.key == events.c.user_key))
         .join(items, (items.c.dataset == events.c.dataset) & (items.c.key == events.c.item_key))
-        .where(events.c.dataset == session.key, side.event_key == key, events.c.kind == kind.value)
+        .where(entities.events_of(session, side, [key]), events.c.kind == kind.value)
         .where(events.c.source <= session.state.published_import)
     )
     lowest, highest = session.config.settings.scale

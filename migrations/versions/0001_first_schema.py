@@ -40,10 +40,18 @@ def upgrade() -> None:
         sa.Column("source", sa.Integer(), nullable=False),
         sa.Column("session", sa.Text(), nullable=True),
         sa.Column("details", sa.Text(), nullable=True),
+        sa.Column(
+            "user_block",
+            sa.Integer(),
+            sa.Computed("user_key / 2048", persisted=True),
+            nullable=True,
+        ),
         sa.PrimaryKeyConstraint("dataset", "user_key", "time", "item_key", "kind"),
         sqlite_with_rowid=False,
     )
-    op.create_index("events_by_item", "events", ["dataset", "item_key", "user_key"], unique=False)
+    op.create_index(
+        "events_by_item", "events", ["dataset", "user_block", "item_key", "user_key"], unique=False
+    )
     op.create_index(
         "events_pending",
         "events",

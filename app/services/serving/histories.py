@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from sqlalchemy import select
 
 from app.infra.database import Query
 from app.infra.event_loop import is_on_loop, leave_loop
+from app.infra.tables import events
+from app.services.entities import ITEMS, events_of
 from app.services.service import Session
 from recengine.arrays import Array
 from recengine.data.histories import Histories
@@ -22,10 +25,6 @@ _OF_USER = Query(
     f"SELECT key, 0, 0, -2 {_USER} UNION ALL SELECT item_key, value, kind, time FROM events "
     f"WHERE dataset = :dataset AND user_key = (SELECT key {_USER}) AND source <= :published "
     "ORDER BY 4, 1, 3 LIMIT :limit"
-)
-_USERS_OF_ITEM = Query(
-    "SELECT DISTINCT user_key FROM events WHERE dataset = :dataset AND item_key = :item "
-    "AND source <= :published"
 )
 
 
@@ -66,4 +65,6 @@ class LiveHistory(NamedTuple):
 
 
 def users_of_item(session: Session, item: int) -> Array:
-    return np.array(session.run(_USERS_OF_ITEM, item=item).fetchall(), np.int32).reshape(-1)
+    is_published = events.c.source <= session.state.published_import
+    users = select(events.c.user_key).where(events_of(session, ITEMS, [item]), is_published)
+    return np.array(session.execute(users).scalars().all(), np.int32)
