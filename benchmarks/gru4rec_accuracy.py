@@ -20,7 +20,7 @@ from recengine.data.histories import Histories
 
 CUTOFF = 20
 VALIDATION_SHARE = 0.15
-CANDIDATES: list[dict[str, Any]] = [{}]
+CANDIDATES: list[dict[str, Any]] = [{"loss": loss} for loss in ("bpr-max", "cross-entropy", "top1")]
 
 
 @dataclass(frozen=True)

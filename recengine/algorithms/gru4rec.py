@@ -42,7 +42,7 @@ class Gru4RecParams(NetworkParams):
     ] = 100
     """Of each layer's state, and of an item's vector."""
     layers: Annotated[int, Field(ge=1, le=8)] = 1
-    loss: Literal["cross-entropy", "bpr-max", "top1"] = "cross-entropy"
+    loss: Literal["cross-entropy", "bpr-max", "top1"] = "bpr-max"
     score_regularization: Annotated[float, Field(ge=0, le=100)] = 0.5
     """For `bpr-max`: the weight of the negatives' squared scores."""
     negatives: Annotated[int, Field(ge=0, le=65_536)] = 512
@@ -60,8 +60,8 @@ class Gru4RecParams(NetworkParams):
     """How many clicks of a lane one batch holds."""
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 512
     """Clicks, at most: there are `batch_size` / `steps` lanes, and at least one."""
-    learning_rate: Annotated[float, rate_by_optimizer(adam=0.01, adagrad=0.1, sgd=0.5)]
-    """By default 0.01 for `adam`, 0.1 for `adagrad` and 0.5 for `sgd`. It falls to zero over the
+    learning_rate: Annotated[float, rate_by_optimizer(adam=0.02, adagrad=0.1, sgd=0.5)]
+    """By default 0.02 for `adam`, 0.1 for `adagrad` and 0.5 for `sgd`. It falls to zero over the
     training."""
     iterations: Annotated[
         int, Field(ge=1, le=10_000), Searched(Interval(low=3, high=15, log=True, integer=True))

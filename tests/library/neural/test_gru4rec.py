@@ -119,7 +119,7 @@ def test_parallel_batches_follow_each_session_and_never_pair_clicks_of_two(steps
 
 
 def test_the_softmax_is_taken_once_and_over_the_sampled_items_only():
-    network, batch = trainer_of(negatives=0).network, lane([1, 2, 3])
+    network, batch = trainer_of(loss="cross-entropy", negatives=0).network, lane([1, 2, 3])
     targets = batch.targets.ravel()
     scores = network.scores(network.advance(batch)[:, 0], targets).detach().numpy()
 
@@ -130,7 +130,8 @@ def test_the_softmax_is_taken_once_and_over_the_sampled_items_only():
 
 def test_sampling_does_not_push_popular_items_down():
     after_the_first = np.repeat(np.arange(1, 21), [100] + [10] * 19)
-    model = model_of(data_of([[0, item] for item in after_the_first]), negatives=0, iterations=10)
+    data = data_of([[0, item] for item in after_the_first])
+    model = model_of(data, loss="cross-entropy", negatives=0, iterations=10)
 
     scores = model.scorer.score_items(histories_of([model.items.find(["0"])]))[0]
     chances = softmax(scores[model.items.find(list(map(str, range(1, 21))))])
