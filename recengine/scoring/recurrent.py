@@ -1,45 +1,34 @@
 """Scoring the next click by running a GRU over the current session."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 
-from recengine.arrays import Array, unit_rows
+from recengine.arrays import Array
 from recengine.data.histories import Histories
 from recengine.data.sessions import Sessions
-from recengine.scoring.base import Scorer
+from recengine.scoring.vectors import VectorScorer
 
 LATEST_CLICKS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class RecurrentScorer(Scorer):
-    """Scores are the network's before any softmax or other rising function, which keep their order."""
+class RecurrentScorer(VectorScorer):
+    """Scores are the network's before any softmax or other rising function, which keep their order.
+
+    An item's vector is both the network's input and its output's weights.
+    """
 
     family = "recurrent"
 
-    vectors: Array
-    """An item's vector is both the network's input and its output's weights."""
-    biases: Array
-    """-inf for an item that the network never learnt."""
     layers: list[list[Array]]
     """Each has the input's weights, the state's, and then their intercepts. Their rows are those
     of the reset gate, the update gate and the new state, as in torch's GRU."""
     session_gap: float
 
-    @cached_property
-    def _known(self) -> Array:
-        known: Array = np.isfinite(self.biases)
-        return known
-
-    @cached_property
-    def _directions(self) -> Array:
-        return unit_rows(self.vectors)
-
     def score_items(self, histories: Histories) -> Array:
-        sessions = Sessions.latest(histories, self.session_gap, self._known)
+        sessions = Sessions.latest(histories, self.session_gap, self.known)
         lengths = np.minimum(np.diff(sessions.offsets), LATEST_CLICKS)
         states = np.zeros((len(self.layers), len(sessions), self.vectors.shape[1]), np.float32)
         # Longest first and aligned at their ends, the sessions under way are always the first few.
@@ -54,10 +43,6 @@ class RecurrentScorer(Scorer):
         scores: Array = states[-1, np.argsort(order)] @ self.vectors.T + self.biases
         scores[lengths == 0] = -np.inf
         return scores
-
-    def score_similar(self, items: Array) -> Array:
-        scores = self._directions[items] @ self._directions.T
-        return np.where(self._known[items, None] & self._known, scores, -np.inf)
 
 
 def _gru_step(
