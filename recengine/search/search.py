@@ -87,7 +87,12 @@ class Search:
                 self._processes.close()
 
     def _start(self, trial: Trial) -> None:
-        task = Task(trial, Metric.parse(self._plan.metric), self._plan.seed or 0, self._deadline())
+        deadline, now = self._deadline(), time.time()
+        if deadline < math.inf:  # should this trial win, its own final fits must fit in too
+            deadline = min(
+                deadline, now + (self._started + self._seconds - now) / (1 + _FINAL_FITS)
+            )
+        task = Task(trial, Metric.parse(self._plan.metric), self._plan.seed or 0, deadline)
         at_once = self._trials_at_once()
         if at_once == 1:
             self._wait_for_room(0)

@@ -121,6 +121,18 @@ def test_a_time_budget_that_is_already_spent_still_gives_one_model():
     assert [trial.status for trial in tune(DATA, seconds=1e-6).trials] == ["succeeded"]
 
 
+def test_a_trial_too_slow_to_be_refitted_within_the_budget_is_cancelled(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("recengine.search.search.time.time", lambda: clock[0])
+
+    def spend_half_of_the_budget_in_trial_two(number, _):
+        clock[0] += 500 if number == 2 else 0
+
+    watch_fits(monkeypatch, spend_half_of_the_budget_in_trial_two)
+    study = tune(DATA, trials=3, seconds=1000, space=SMALL, seed=0)
+    assert [trial.status for trial in study.trials] == ["succeeded", "cancelled", "succeeded"]
+
+
 def test_several_algorithms_share_the_budget_and_the_better_wins():
     study = tune(DATA, trials=4, algorithms=["popular", "als"], space=SMALL, seed=0)
     assert [trial.algorithm for trial in study.trials] == ["popular", "als", "als", "als"]
