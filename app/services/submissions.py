@@ -1,6 +1,8 @@
 """What each kind of job is asked to do, and the checks made before it is queued."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
@@ -13,6 +15,8 @@ from app.services import jobs
 from app.services.service import Session
 from recengine.algorithms.registry import find_algorithm
 from recengine.data.catalogue import CatalogueOptions
+from recengine.data.feedback import Kind
+from recengine.data.histories import NO_TIME
 from recengine.data.sources import ReadOptions
 from recengine.errors import InvalidInputError
 from recengine.options import Options
@@ -62,25 +66,41 @@ def submit_import(session: Session, request: ImportRequest, upload: Path) -> str
 
 
 def submit_tuning(session: Session, plan: Plan) -> str:
-    _check_needs(session, plan.algorithms)
+    _check_needs(session, plan.algorithms, plan.require_events)
     return jobs.add(session, "tuning", plan.model_dump(mode="json", exclude_unset=True))
 
 
 def submit_training(session: Session, request: TrainingRequest) -> str:
-    _check_needs(session, [request.algorithm])
+    algorithm = find_algorithm(request.algorithm)
+    require_events = partial(algorithm.require_events, params=algorithm.parse(request.params))
+    _check_needs(session, [algorithm.name], require_events)
     return jobs.add(session, "training", request.model_dump(mode="json"))
 
 
-def _check_needs(session: Session, algorithms: Iterable[str]) -> None:
+def _check_needs(
+    session: Session, algorithms: Iterable[str], require_events: Callable[[bool, bool], None]
+) -> None:
     """While imports are pending, only the job itself can tell."""
+
+    def has_event(*conditions: Any) -> bool:
+        visible = events.c.dataset == session.key, events.c.source <= session.state.published_import
+        return bool(session.execute(select(exists().where(*visible, *conditions))).scalar())
+
     with session.snapshot():
         if jobs.has_unfinished(session, "import"):
             return
-        visible = events.c.dataset == session.key, events.c.source <= session.state.published_import
-        if not session.execute(select(exists().where(*visible))).scalar():
+        if not has_event():
             raise InvalidInputError(
                 f"The dataset {session.state.id!r} has no interactions to learn from. Import some "
                 "first; if you did, its list of jobs says why that failed."
             )
         for name in algorithms:
             find_algorithm(name).require(session.config.types["item"], session.config.types["user"])
+        with suppress(
+            InvalidInputError
+        ):  # most jobs need neither, and looking can read every event
+            require_events(False, False)
+            return
+        require_events(
+            has_event(events.c.kind == Kind.RATING.value), has_event(events.c.time != NO_TIME)
+        )

@@ -28,6 +28,7 @@ def _algorithm(algorithm: Algorithm[Any]) -> dict[str, Any]:
         "name": algorithm.name,
         "summary": algorithm.summary,
         "needs": list(algorithm.needs),
+        "predictsRatings": bool(algorithm.predicts_ratings),
         "params": _fields(algorithm.params),
         "space": {name: range_.model_dump(mode="json") for name, range_ in ranges.items()},
     }

@@ -7,13 +7,14 @@ import numpy as np
 
 from app.services import image_vectors, models
 from app.services.catalogue import Catalogue
-from app.services.entities import ITEMS, USERS
+from app.services.entities import ITEMS, USERS, values_of
 from app.services.service import Session
 from app.services.serving.audience import AUDIENCE, Audience
 from app.services.serving.histories import LiveHistory
 from recengine import Model
 from recengine.arrays import Array
 from recengine.data.histories import Histories
+from recengine.data.properties import Properties
 from recengine.data.vocabulary import Vocabulary
 from recengine.scoring.shortlists import Shortlister, shortlister_for
 
@@ -81,9 +82,12 @@ class ItemLineup:
     audience: Audience | None = None
 
     def history_of(self, session: Session, live: LiveHistory) -> Histories:
-        return live.for_scorer(
-            session, self.lineup.positions_of(live.item_keys), self.lineup.scored
-        )
+        positions = self.lineup.positions_of(live.item_keys)
+        history = live.for_scorer(session, positions, self.lineup.scored)
+        if not self.shortlister.scorer.uses_user_properties or live.user is None:
+            return history
+        values = values_of(session, USERS, live.user)
+        return history.with_properties(Properties.from_rows(session.config.types["user"], [values]))
 
 
 def _is_recent(lineup: Lineup, catalogue: Catalogue) -> bool:

@@ -14,6 +14,7 @@ from app.services.serving.histories import LiveHistory, users_of_item
 from app.services.serving.lineups import ItemLineup, Lineup
 from app.services.serving.options import Question
 from recengine.arrays import Array
+from recengine.scoring.factors import FactorScorer
 from recengine.scoring.popularity import PopularityScorer
 from recengine.scoring.shortlists import NO_OPINION, Shortlist, from_scores
 
@@ -40,10 +41,11 @@ def item_lineup(session: Session, model_id: str | None) -> ItemLineup:
         items = lineups.items_by_model(session, model_id)
     else:
         items = lineups.items_without_model(session)
-    is_large = (
-        items.audience is not None and items.audience.scorer.by_user.nnz > _MOST_LIKES_ON_LOOP
-    )
-    if is_large or len(items.lineup.keys) > _MOST_ITEMS_ON_LOOP:
+    if items.audience is not None:
+        is_quick = items.audience.scorer.by_user.nnz <= _MOST_LIKES_ON_LOOP
+    else:
+        is_quick = isinstance(items.shortlister.scorer, FactorScorer | PopularityScorer)
+    if not is_quick or len(items.lineup.keys) > _MOST_ITEMS_ON_LOOP:
         leave_loop()
     return items
 

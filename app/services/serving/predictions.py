@@ -1,0 +1,31 @@
+"""Predicted ratings, from each user's events as they are now."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.errors import ConflictError
+from app.services.service import Session
+from app.services.serving import lineups
+from app.services.serving.histories import LiveHistory
+
+
+def predict(
+    session: Session, model_id: str | None, pairs: Sequence[tuple[str, str]]
+) -> tuple[str, list[float]]:
+    """The model that answered, and a rating on the dataset's scale for each user and item."""
+    model_id = model_id or session.config.active_model
+    if model_id is None:
+        raise ConflictError("The dataset has no model. Train a rating model, such as biased-mf.")
+    items = lineups.items_by_model(session, model_id)
+    assert items.model is not None
+    scorer, positions = items.model.rating_scorer, items.model.items.find(item for _, item in pairs)
+    places_of = defaultdict(list)
+    for place, (user, _) in enumerate(pairs):
+        places_of[user].append(place)
+    ratings = np.empty(len(pairs))
+    for user, places in places_of.items():
+        history = items.history_of(session, LiveHistory.read(session, user))
+        ratings[places] = scorer.predict(history, np.zeros(len(places), np.intp), positions[places])
+    return model_id, ratings.round(4).tolist()
