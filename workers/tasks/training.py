@@ -84,7 +84,8 @@ def _snapshot(lease: Lease, algorithms: Iterable[str]) -> _Snapshot:
         f"{job_folder(job.dataset, job.id)}/{name}" for name in ("data", "notes")
     )
     if artifacts.find(data_name) is None:
-        needs = {need for name in algorithms for need in find_algorithm(name).needs}
+        chosen = [find_algorithm(name) for name in algorithms]
+        needs = {need for algorithm in chosen for need in algorithm.needs + algorithm.uses}
         images = embed_for_training(lease) if "item properties" in needs else None
         with service.open(job.dataset) as session, session.snapshot():
             data, keys = read_dataset(session, needs)
