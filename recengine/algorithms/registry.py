@@ -19,6 +19,7 @@ from recengine.algorithms.item_knn import ITEM_KNN
 from recengine.algorithms.popular import POPULAR
 from recengine.algorithms.rp3beta import RP3BETA
 from recengine.algorithms.user_knn import USER_KNN
+from recengine.algorithms.wide_deep import WIDE_DEEP
 from recengine.errors import unknown_name
 
 _LISTED: list[Algorithm[Any]] = [
@@ -38,6 +39,7 @@ _LISTED: list[Algorithm[Any]] = [
     DCF,
     BIASED_MF,
     FM,
+    WIDE_DEEP,
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _LISTED}

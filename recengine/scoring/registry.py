@@ -12,6 +12,7 @@ from recengine.scoring.popularity import PopularityScorer
 from recengine.scoring.profiles import ProfileScorer
 from recengine.scoring.rating_factors import DriftingScorer, RatingFactorScorer
 from recengine.scoring.recurrent import RecurrentScorer
+from recengine.scoring.reranking import RerankingScorer
 
 _LISTED: list[type[Scorer]] = [
     EncodedFactorScorer,
@@ -30,6 +31,7 @@ _LISTED: list[type[Scorer]] = [
     DriftingScorer,
     RatingMachineScorer,
     RankingMachineScorer,
+    RerankingScorer,
 ]
 
 SCORERS = {scorer.family: scorer for scorer in _LISTED}
