@@ -46,13 +46,13 @@ class DcfParams(Params):
     ] = 32
     regularization: Annotated[
         float, Field(ge=0.01, le=1e6), Searched(Interval(low=0.4, high=4, log=True))
-    ] = 1.1
+    ] = 1.2
     """beta."""
     count_power: Annotated[float, Field(ge=0, le=1)] = 0.5
     """A row's penalties grow with its number of ratings, raised to this. The paper has 0."""
     projection_regularization: Annotated[
-        float, Field(ge=0.001, le=1e9), Searched(Interval(low=3, high=1000, log=True))
-    ] = 50
+        float, Field(ge=0.001, le=1e9), Searched(Interval(low=30, high=3000, log=True))
+    ] = 300
     """rho. The higher it is, the less the properties count."""
     reconstruction_weight: Annotated[float, Field(ge=0.001, le=1e6)] = 5
     """gamma. The lower it is, the more the ratings shape the autoencoder."""
