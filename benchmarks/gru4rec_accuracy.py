@@ -15,8 +15,10 @@ import numpy as np
 import pandas as pd
 
 import recengine
+from recengine.algorithms.gru4rec import USUAL_GAP
 from recengine.data.feedback import Feedback
 from recengine.data.histories import Histories
+from recengine.data.sessions import Sessions
 
 CUTOFF = 20
 VALIDATION_SHARE = 0.15
@@ -62,6 +64,16 @@ class Exam:
     def measure(self, **params: Any) -> tuple[float, float]:
         return self.grade(recengine.train(self.dataset(), "gru4rec", threads=1, **params))
 
+    def measure_transitions(self) -> tuple[float, float]:
+        """The baseline: how often each item followed the last click, with popularity for ties."""
+        data = self.dataset()
+        clicks, followers, _ = Sessions.of(data.histories, USUAL_GAP).transitions()
+        counts = np.zeros((len(data.items), len(data.items)), np.float32)
+        np.add.at(counts, (clicks, followers), 1)
+        counts += counts.sum(axis=0) / len(clicks)
+        pairs = np.array([data.items.find(list(map(str, ids[-2:]))) for ids in self.questions()])
+        return recall_and_mrr(counts[pairs[:, 0]], pairs[:, 1].tolist())
+
 
 def recall_and_mrr(scores: np.ndarray, targets: list[int]) -> tuple[float, float]:
     assert min(targets) >= 0
@@ -79,8 +91,12 @@ def main() -> None:
         print(f"validation {recall:.4f} / {mrr:.4f}  {params}", flush=True)
         results.append((recall + mrr, params))
     params = max(results, key=lambda result: result[0])[1]
-    recall, mrr = Exam.test(folder).measure(**params)
-    print(f"test recall@{CUTOFF} {recall:.4f}, MRR@{CUTOFF} {mrr:.4f}  {params}")
+    test = Exam.test(folder)
+    for name, (recall, mrr) in (
+        ("transitions", test.measure_transitions()),
+        (params, test.measure(**params)),
+    ):
+        print(f"test recall@{CUTOFF} {recall:.4f}, MRR@{CUTOFF} {mrr:.4f}  {name}")
 
 
 if __name__ == "__main__":

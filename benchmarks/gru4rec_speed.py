@@ -1,0 +1,63 @@
+"""GRU4Rec beside Cornac's on rsc15-100k: accuracy and the time to train, on one thread.
+
+python -m benchmarks.gru4rec_speed FOLDER PYTHON_WITH_CORNAC_AND_TORCH
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import recengine
+from benchmarks.gru4rec_accuracy import CUTOFF, Exam, recall_and_mrr
+
+OURS: list[dict[str, Any]] = [{"iterations": 2}, {}]
+LIKE_OURS = {"loss": "bpr-max", "bpreg": 0.5, "n_sample": 512, "dropout_p_embed": 0.3}
+CORNAC: list[dict[str, Any]] = [LIKE_OURS | {"batch_size": 128, "n_epochs": 6}]
+
+
+def run_ours(exam: Exam, params: dict[str, Any]) -> tuple[float, float, float]:
+    data = exam.dataset()
+    started = time.perf_counter()
+    model = recengine.train(data, "gru4rec", threads=1, **params)
+    return time.perf_counter() - started, *exam.grade(model)
+
+
+def run_cornac(exam: Exam, settings: dict[str, Any], python: Path) -> tuple[float, float, float]:
+    task = {
+        "clicks": list(exam.train[["SessionId", "ItemId", "Time"]].itertuples(index=False)),
+        "questions": [items.tolist() for items in exam.questions()],
+        "settings": settings,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "task.json").write_text(json.dumps(task))
+        script = Path(__file__).with_name("cornac_gru4rec.py")
+        seconds = float(subprocess.check_output([python, script, folder]))
+        return seconds, *recall_and_mrr(**np.load(Path(folder, "answers.npz")))
+
+
+def report(name: str, params: dict[str, Any], seconds: float, recall: float, mrr: float) -> None:
+    accuracy = f"recall@{CUTOFF} {recall:.4f}, MRR@{CUTOFF} {mrr:.4f}"
+    print(f"{name:9} {seconds:5.1f} s  {accuracy}  {params}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("python", type=Path)
+    arguments = parser.parse_args()
+    exam = Exam.test(arguments.folder)
+    recengine.train(exam.dataset(), "gru4rec", iterations=1, hidden_size=1)  # loads torch
+    for params in OURS:
+        report("recengine", params, *run_ours(exam, params))
+    for settings in CORNAC:
+        report("Cornac", settings, *run_cornac(exam, settings, arguments.python))
+
+
+if __name__ == "__main__":
+    main()
