@@ -63,7 +63,7 @@ def measure(split: RatingSplit, algorithm: str, label: str = "test", **params: A
     model = recengine.train(split.train, algorithm, threads=1, **params)
     seconds = time.perf_counter() - started
     errors = recengine.evaluate(model, split.test, ["rmse", "mae"])
-    figures = f"RMSE {errors['rmse']:.4f}, MAE {errors['mae']:.4f}, trained in {seconds:.1f} s"
+    figures = f"RMSE {errors['rmse']:.4f}, MAE {errors['mae']:.4f}, trained in {seconds:.2f} s"
     print(f"{label} {figures}  {algorithm} {params}", flush=True)
     return errors["rmse"]
 

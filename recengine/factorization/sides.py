@@ -13,7 +13,7 @@ from recengine.scoring.machines import embed
 from recengine.scoring.ratings import summarise
 
 BIAS_PENALTY = 3.0
-_INITIAL_LENGTH = 0.1
+_INITIAL_LENGTH = 0.3
 
 
 def padded(factors: int) -> int:
