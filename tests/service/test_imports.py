@@ -71,8 +71,9 @@ def test_columns_can_be_named(shop):
         ("a,b\n1,2\n", {}, "userColumn"),
         ("user,item\nann,tea\n", {"valueColumn": "stars"}, "stars"),
         (gzip.compress(EVENTS)[:-40], {}, "incomplete"),
+        (EVENTS.replace(b"\n", b""), {}, "--data-binary"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_bad_file_fails_its_job_and_stores_nothing(shop, content, query, named):
     job = shop.submit_upload(content, wait=100, **query)
