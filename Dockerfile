@@ -1,6 +1,6 @@
 FROM python:3.12-slim
 
-# "torch" adds cdl, and "images" also embeds pictures. PyPI's torch for Linux is a CUDA build of
+# "torch" adds the neural models, and "images" also embeds pictures. PyPI's torch for Linux is a CUDA build of
 # several GB, so the CPU build is the default here.
 ARG EXTRAS=torch
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu

@@ -41,7 +41,7 @@ def train(
     backend: Backend = "threads" if processes is None else "processes"
     cores = fixed_cores(threads if processes is None else processes)
     chosen = find_algorithm(algorithm)
-    return fit(data, chosen, chosen.parse(params, prefix=""), seed, cores, backend)
+    return fit(data, chosen, chosen.parse_recipe(params, prefix=""), seed, cores, backend)
 
 
 def fixed_cores(count: int | None) -> Cores:

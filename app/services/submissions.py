@@ -46,7 +46,7 @@ class TrainingRequest(Options):
 
     @model_validator(mode="after")
     def _check_params(self) -> Self:
-        find_algorithm(self.algorithm).parse(self.params)
+        find_algorithm(self.algorithm).parse_recipe(self.params)
         return self
 
 

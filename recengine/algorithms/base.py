@@ -39,6 +39,10 @@ class Params(Options):
         """Override this where some values need more of the events than the algorithm does."""
         return ()
 
+    def idle(self) -> dict[str, str]:
+        """Override this to name the parameters that these values leave unused, and what they need."""
+        return {}
+
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
         """Override this where a range depends on the data, or on a parameter that is `fixed`."""
@@ -131,3 +135,12 @@ class Algorithm(Generic[P]):
             if name not in self.params.model_fields:
                 raise unknown_name(f"{self.name} parameter", name, self.params.model_fields)
         return self.params.parse(values, prefix)
+
+    def parse_recipe(self, values: Mapping[str, Any], prefix: str = "params") -> P:
+        """As `parse`, but refusing a value that would do nothing. A search may well visit one."""
+        params = self.parse(values, prefix)
+        for name, needed in params.idle().items():
+            others = {key: value for key, value in values.items() if key != name}
+            if getattr(params, name) != getattr(self.parse(others, prefix), name):
+                raise InvalidInputError(f"{name} has an effect only with {needed}. Remove it.")
+        return params

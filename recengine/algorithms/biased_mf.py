@@ -52,6 +52,11 @@ class BiasedMfParams(Params):
     def needs(self) -> tuple[Need, ...]:
         return ("order",) if self.periods else ()
 
+    def idle(self) -> dict[str, str]:
+        idle = {} if self.solver == "sgd" else {"learning_rate": "the solver 'sgd'"}
+        timed = () if self.periods else ("period_regularization", "drift_regularization")
+        return idle | dict.fromkeys(timed, "periods")
+
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
         ranges = super().search_ranges(fixed, data)

@@ -70,6 +70,12 @@ class FmParams(FeatureParams):
     def needs(self) -> tuple[Need, ...]:
         return ("ratings",) if self.loss == "rating" else ()
 
+    def idle(self) -> dict[str, str]:
+        idle = {} if self.solver == "sgd" else {"learning_rate": "the solver 'sgd'"}
+        if self.solver == "mcmc":
+            idle |= dict.fromkeys(["regularization", "property_regularization"], "'sgd' or 'als'")
+        return idle | ({} if self.loss == "ranking" else {"negatives": "the loss 'ranking'"})
+
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
         """Around the defaults of the loss, and only of what the solver uses."""

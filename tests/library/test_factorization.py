@@ -230,3 +230,17 @@ def test_ratings_that_are_all_alike_are_predicted_as_such(name, params):
 def test_serving_loads_none_of_the_training_kernels():
     script = "import sys, recengine; sys.exit('recengine.kernels.ratings' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("biased-mf", {"learning_rate": 0.5}),
+        ("biased-mf", {"drift_regularization": 9}),
+        ("fm", {"loss": "rating", "regularization": 9}),
+        ("fm", {"loss": "rating", "negatives": 9}),
+    ],
+)
+def test_a_parameter_that_would_do_nothing_is_refused(name, params):
+    with pytest.raises(InvalidInputError, match=f"{list(params)[-1]} has an effect only"):
+        train(Dataset.from_matrix([[1]]), name, **params)
