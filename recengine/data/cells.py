@@ -110,6 +110,11 @@ def as_ids(cells: pa.Array) -> pa.Array:
         matches(ids, r"^\d[.,]\d+E\+\d\d$"),
         "is what a spreadsheet leaves of a long id. Export the file again with this column as text",
     )
+    # HTTP clients would turn DELETE /shop/items/.. into DELETE /shop/, which erases everything.
+    refuse(
+        matches(ids, r"^\.\.?$"),
+        "cannot be an id, since no URL can name it. Leave the cell empty if the id is unknown",
+    )
     return ids
 
 

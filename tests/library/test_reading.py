@@ -270,3 +270,9 @@ def test_a_matrix_is_read_without_being_changed():
 def test_a_matrix_must_hold_counts(value):
     with pytest.raises(InvalidInputError, match="finite counts"):
         Dataset.from_matrix([[1, value]])
+
+
+@pytest.mark.parametrize("dots", [".", ".."])
+def test_an_id_that_urls_would_collapse_is_refused(dots):
+    with pytest.raises(InvalidInputError, match=r"row 2, column 'item'.*no URL can name it"):
+        Dataset.from_frame({"user": ["ann", "bo"], "item": ["...", dots]})
