@@ -58,6 +58,10 @@ class CdlParams(NetworkParams, FeatureParams, AlsParams):
     min_items: Annotated[int, Field(ge=1)] = 2
     """A token that fewer items have is dropped."""
 
+    def idle(self) -> dict[str, str]:
+        of_hidden_layers = () if self.depth else ("hidden_size", "activation", "dropout")
+        return dict.fromkeys(of_hidden_layers, "a depth above 0")
+
 
 class CdlTrainer(AlsTrainer):
     def __init__(self, data: Dataset, params: CdlParams, pool: Pool, seed: int) -> None:

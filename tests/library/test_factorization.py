@@ -239,6 +239,7 @@ def test_serving_loads_none_of_the_training_kernels():
         ("biased-mf", {"drift_regularization": 9}),
         ("fm", {"loss": "rating", "regularization": 9}),
         ("fm", {"loss": "rating", "negatives": 9}),
+        ("cdl", {"depth": 0, "hidden_size": 9}),
     ],
 )
 def test_a_parameter_that_would_do_nothing_is_refused(name, params):

@@ -89,7 +89,8 @@ def test_the_sampled_reconstruction_error_is_unbiased():
     ids=str,
 )
 def test_each_variant_learns_tastes_and_places_a_new_item(params):
-    model = train(DATA, "cdl", threads=1, factors=8, hidden_size=32, **params)
+    layers = {} if params.get("depth") == 0 else {"hidden_size": 32}
+    model = train(DATA, "cdl", threads=1, factors=8, **layers, **params)
     assert share_from_own_group(model) > 0.95
     assert {group_of(item) for item in adding(model, new=ROWS[30]).similar("new", 5)} == {1}
 
