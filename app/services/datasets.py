@@ -60,8 +60,8 @@ def list_ids(service: Service) -> list[str]:
 
 def describe(session: Session) -> dict[str, Any]:
     def count(table: Table, *conditions: Any) -> Any:
-        visible = table.c.dataset == session.key, table.c.source <= session.state.published_import
-        return session.execute(select(func.count()).where(*visible, *conditions)).scalar_one()
+        visible = session.visible(table)
+        return session.execute(select(func.count()).where(visible, *conditions)).scalar_one()
 
     with session.snapshot():
         return {

@@ -50,9 +50,7 @@ class ImageVectors:
     def outdated(self, session: Session, since: int, retry_broken: bool) -> dict[int, list[str]]:
         """The URLs of each item that changed after that revision, and has no vector for them."""
         changed = select(items.c.key, items.c.properties).where(
-            items.c.dataset == session.key,
-            items.c.revision > since,
-            items.c.source <= session.state.published_import,
+            session.visible(items), items.c.revision > since
         )
         urls = {
             key: _as_list(from_json(text).get(self.name)) for key, text in session.execute(changed)

@@ -112,13 +112,12 @@ def remove(session: Session, event: Event) -> None:
     with session.writing():
         user = entities.require(session, USERS, event.user)
         item = entities.require(session, ITEMS, event.item)
-        own = events.c.dataset == session.key, events.c.source <= session.state.published_import
         pair = (
             events.c.user_key == user,
             events.c.item_key == item,
             events.c.kind == event.kind.value,
         )
-        matching = delete(events).where(*own, *pair)
+        matching = delete(events).where(session.visible(events), *pair)
         if event.kind == Kind.VIEW_PORTION:
             matching = matching.where(events.c.session == event.session)
         elif event.seconds is not None:
@@ -136,7 +135,7 @@ def list_of(session: Session, side: Side, id_: str, kind: Kind) -> list[dict[str
         .join(users, (users.c.dataset == events.c.dataset) & (users.c.key == events.c.user_key))
         .join(items, (items.c.dataset == events.c.dataset) & (items.c.key == events.c.item_key))
         .where(entities.events_of(session, side, [key]), events.c.kind == kind.value)
-        .where(events.c.source <= session.state.published_import)
+        .where(session.visible(events))
     )
     lowest, highest = session.config.settings.scale
     listed = []

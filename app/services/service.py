@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, CursorResult, Executable, update
+from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table, update
 
 from app.errors import NotFoundError
 from app.infra.artifacts import ArtifactStore
@@ -95,6 +95,10 @@ class Session:
 
     def execute(self, statement: Executable, rows: Any = None) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, rows)
+
+    def visible(self, table: Table) -> ColumnElement[bool]:
+        """Selects this dataset's rows, less those of an unfinished import."""
+        return (table.c.dataset == self.key) & (table.c.source <= self.state.published_import)
 
     def run(self, query: Query, **values: Any) -> Any:
         """The query may also use :dataset, :published and :revision."""

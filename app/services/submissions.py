@@ -83,8 +83,8 @@ def _check_needs(
     """While imports are pending, only the job itself can tell."""
 
     def has_event(*conditions: Any) -> bool:
-        visible = events.c.dataset == session.key, events.c.source <= session.state.published_import
-        return bool(session.execute(select(exists().where(*visible, *conditions))).scalar())
+        visible = session.visible(events)
+        return bool(session.execute(select(exists().where(visible, *conditions))).scalar())
 
     with session.snapshot():
         if jobs.has_unfinished(session, "import"):

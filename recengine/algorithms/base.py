@@ -93,10 +93,6 @@ class Algorithm(Generic[P]):
         """What must be set for its models to predict ratings."""
         return {} if isinstance(self.predicts_ratings, bool) else self.predicts_ratings
 
-    def predicts_ratings_with(self, params: P) -> bool:
-        is_set = (getattr(params, name) == value for name, value in self.rating_params.items())
-        return bool(self.predicts_ratings) and all(is_set)
-
     def require_data(self, data: Dataset, params: P | None = None) -> None:
         self.require(data.item_properties.types, data.user_properties.types)
         self.require_events(has_ratings(data.histories), has_times(data.histories), params)

@@ -9,7 +9,8 @@ from pydantic import Field
 from recengine.algorithms.base import Algorithm, Params, Searched, Trainer
 from recengine.arrays import Array
 from recengine.data.dataset import Dataset
-from recengine.data.histories import MICROSECONDS_A_DAY, NO_TIME, Histories
+from recengine.data.histories import MICROSECONDS_A_DAY, Histories
+from recengine.data.ratings import has_times
 from recengine.errors import InvalidInputError
 from recengine.parallel.pool import Pool
 from recengine.scoring.popularity import PopularityScorer
@@ -24,12 +25,8 @@ class PopularParams(Params):
 
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
-        can_fade = data is None or _has_times(data.histories)
+        can_fade = data is None or has_times(data.histories)
         return super().search_ranges(fixed, data) if can_fade else {}
-
-
-def _has_times(histories: Histories) -> bool:
-    return bool((histories.times != NO_TIME).any())
 
 
 def popularity(histories: Histories, half_life_days: float | None = None) -> Array:
@@ -51,7 +48,7 @@ class PopularTrainer(Trainer):
     epochs = 0
 
     def __init__(self, data: Dataset, params: PopularParams, pool: Pool, seed: int) -> None:
-        if params.half_life_days and not _has_times(data.histories):
+        if params.half_life_days and not has_times(data.histories):
             raise InvalidInputError("half_life_days needs timestamps, and no event has one.")
         self._shares = popularity(data.histories, params.half_life_days)
 

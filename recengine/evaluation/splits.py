@@ -11,7 +11,7 @@ from recengine.arrays import Array
 from recengine.data.dataset import Dataset
 from recengine.data.histories import NO_TIME, Histories
 from recengine.data.pairs import Pairs
-from recengine.data.ratings import latest_ratings
+from recengine.data.ratings import has_times, latest_ratings
 from recengine.errors import InvalidInputError
 from recengine.evaluation.folds import Fold, HiddenRatings, sample
 from recengine.options import Options
@@ -171,7 +171,7 @@ def _by_items(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
 
 
 def _times(data: Dataset, method: Method) -> Array:
-    if data.event_count and (data.histories.times == NO_TIME).all():
+    if data.event_count and not has_times(data.histories):
         raise InvalidInputError(
             f"The split method {method!r} needs timestamps, and no event has one. "
             "Choose 'users' or 'random'."

@@ -65,6 +65,7 @@ class LiveHistory(NamedTuple):
 
 
 def users_of_item(session: Session, item: int) -> Array:
-    is_published = events.c.source <= session.state.published_import
-    users = select(events.c.user_key).where(events_of(session, ITEMS, [item]), is_published)
+    users = select(events.c.user_key).where(
+        events_of(session, ITEMS, [item]), session.visible(events)
+    )
     return np.array(session.execute(users).scalars().all(), np.int32)

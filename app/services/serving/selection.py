@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ class Caller:
 
     impressions: ImpressionLog
     is_public: bool = False
-    shown: dict[str | None, set[int]] | None = field(default=None)
+    shown: dict[str | None, set[int]] | None = None
     """With distinctRecomms: the items that each user has been recommended in this batch."""
 
 
@@ -208,7 +208,7 @@ class Selection:
         return chosen
 
     def _best(self, count: int, allowed: Array, weights: Array | None) -> Chosen:
-        """Clears the chosen from `allowed`."""
+        """Overwrites `allowed`."""
         relevance = "low" if self.is_by_popularity else self.options.min_relevance
         shortlists = {} if self.is_by_popularity else self.ranking.shortlists
         if relevance == "low":
