@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.api import errors, health
 from app.api.auth import Keys
-from app.api.management import datasets, jobs, models, predictions, registries, scenarios
+from app.api.management import datasets, imports, jobs, models, predictions, registries, scenarios
 from app.api.recombee.endpoint import RecombeeEndpoint
 from app.api.recombee.openapi import describe_routes
 from app.infra.logs import configure_logging
@@ -61,7 +61,7 @@ def create_app() -> ASGIApp:
         separate_input_output_schemas=False,
     )
     management.state.service, management.state.keys = service, keys
-    for module in (datasets, jobs, models, predictions, scenarios, registries, health):
+    for module in (datasets, imports, jobs, models, predictions, scenarios, registries, health):
         management.include_router(module.router)
     errors.install(management)
     recombee = RecombeeEndpoint(service, keys, impressions)

@@ -1,39 +1,23 @@
-"""What each kind of job is asked to do, and the checks made before it is queued."""
+"""What tuning and training jobs are asked to do, and the checks made before it is queued."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Self
 
 from pydantic import model_validator
 from sqlalchemy import exists, select
 
-from app.infra.artifacts import job_folder
 from app.infra.tables import events
 from app.services import jobs
 from app.services.service import Session
 from recengine.algorithms.registry import find_algorithm
-from recengine.data.catalogue import CatalogueOptions
 from recengine.data.feedback import Kind
 from recengine.data.histories import NO_TIME
-from recengine.data.sources import ReadOptions
 from recengine.errors import InvalidInputError
 from recengine.options import Options
 from recengine.search.plan import Plan, Seed
 from recengine.training import Backend
-
-ImportKind: TypeAlias = Literal["interactions", "items", "users"]
-
-
-class ImportRequest(Options):
-    kind: ImportKind = "interactions"
-    options: dict[str, Any] = {}
-
-    def read_options(self) -> ReadOptions:
-        return (ReadOptions if self.kind == "interactions" else CatalogueOptions).parse(
-            self.options
-        )
 
 
 class TrainingRequest(Options):
@@ -48,21 +32,6 @@ class TrainingRequest(Options):
     def _check_params(self) -> Self:
         find_algorithm(self.algorithm).parse_recipe(self.params)
         return self
-
-
-def upload_name(dataset: int, job_id: str) -> str:
-    return f"{job_folder(dataset, job_id)}/upload"
-
-
-def submit_import(session: Session, request: ImportRequest, upload: Path) -> str:
-    if not upload.stat().st_size:
-        raise InvalidInputError(
-            "The upload is empty. Send the file as the body (curl --data-binary @FILE), "
-            "or as the form field 'file' (curl -F file=@FILE)."
-        )
-    job_id = jobs.new_id()
-    session.service.artifacts.publish(upload, upload_name(session.key, job_id))
-    return jobs.add(session, "import", request.model_dump(), job_id)
 
 
 def submit_tuning(session: Session, plan: Plan) -> str:

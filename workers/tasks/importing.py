@@ -6,7 +6,7 @@ from pathlib import Path
 from app.services import imports
 from app.services.entities import SIDES
 from app.services.leases import Lease
-from app.services.submissions import ImportRequest, upload_name
+from app.services.uploads import ImportRequest, upload_name
 from recengine.data.catalogue import read_catalogue
 from recengine.data.events import read_events
 from recengine.data.sources import open_source
