@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +22,7 @@ from recengine.evaluation.splits import make_folds
 from recengine.model import Model
 from recengine.parallel.pool import Cores, Pool
 from recengine.search.plan import Plan
+from recengine.search.runners import LocalRunner, OpenRunner
 from recengine.search.search import Search
 from recengine.search.trials import Trial
 from recengine.training import Progress, fit, fixed_cores
@@ -71,6 +73,7 @@ def run_study(
     on_trial: Callable[[Trial], None] = lambda trial: None,
     on_progress: Progress = lambda share: None,
     precedents: Sequence[Trial] = (),
+    open_runner: OpenRunner = LocalRunner,
 ) -> Study:
     """Continue from the `earlier` trials of the same plan and data, if there are any.
 
@@ -102,8 +105,12 @@ def run_study(
         for fold in (folds.validation, folds.test)
     )
     budget = plan.budget.for_data(data)
-    search = Search(plan, budget, folds.validation, cores, started, earlier, report, precedents)
-    search.run()
+    at_once = plan.parallel_trials or (1 if plan.is_repeatable else None)
+    with closing(open_runner(folds.validation, cores, at_once)) as runner:
+        search = Search(
+            plan, budget, folds.validation, runner, started, earlier, report, precedents
+        )
+        search.run()
     if (best := search.best) is None:
         raise TrainingError(f"Every trial failed. The first said: {search.entrants[0].error}")
 

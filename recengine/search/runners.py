@@ -1,99 +1,128 @@
-"""Running trials: in this process, or several at once in worker processes."""
+"""Where a search's trials run: in this process, or several at once in worker processes."""
 
-import time
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from recengine.algorithms.registry import find_algorithm
-from recengine.errors import RecengineError
-from recengine.evaluation.evaluator import score_fully
 from recengine.evaluation.folds import Fold
-from recengine.evaluation.metrics import Metric
-from recengine.parallel.pool import Cores, Pool
+from recengine.parallel.pool import Cores
 from recengine.parallel.processes import SharedFolder, start_workers
+from recengine.search.tasks import Task, run_trial
 from recengine.search.trials import Trial
-from recengine.training import fit, fixed_cores
+from recengine.training import fixed_cores
 
 PROCESS_DIED = "The process running this trial died, most likely for lack of memory."
 
-
-class _OutOfTimeError(Exception):
-    pass
-
-
-@dataclass(frozen=True)
-class Task:
-    trial: Trial
-    metric: Metric
-    seed: int
-    deadline: float
-    """In epoch seconds, which unlike a monotonic clock mean the same in every process."""
+# Below this much work, a trial's serial parts leave further threads mostly idle.
+_EVENTS_A_THREAD = 500_000
+_SECONDS_THAT_REPAY_A_PROCESS = 8
 
 
-def run_trial(task: Task, fold: Fold, cores: Cores) -> Trial:
-    """Never raises: whatever goes wrong is this trial's result, and the search goes on."""
+class Runner(ABC):
+    @property
+    @abstractmethod
+    def running(self) -> int:
+        """The trials that were started, and that `next_finished` has not yet given."""
 
-    def check_deadline(share_done: float) -> None:
-        if share_done < 1 and time.time() > task.deadline:
-            raise _OutOfTimeError
+    @abstractmethod
+    def room(self, seconds_ahead: float) -> int:
+        """How many trials can start now: at least one, if none is running.
 
-    started = time.perf_counter()
-    outcome: dict[str, Any]
-    try:
-        algorithm = find_algorithm(task.trial.algorithm)
-        params = algorithm.parse(task.trial.params)
-        model = fit(fold.train, algorithm, params, task.seed, cores, on_progress=check_deadline)
-        metrics = score_fully(model, fold, task.metric, Pool(cores))
-        outcome = {"status": "succeeded", "metrics": metrics, "score": task.metric.score(metrics)}
-    except _OutOfTimeError:
-        outcome = {"status": "cancelled", "error": "The time budget ended first."}
-    except MemoryError:
-        outcome = {"status": "failed", "error": "Ran out of memory. Choose a smaller model."}
-    except RecengineError as error:
-        outcome = {"status": "failed", "error": str(error)}
-    except Exception as error:
-        outcome = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
-    return task.trial.model_copy(update=outcome | {"seconds": time.perf_counter() - started})
+        `seconds_ahead` is about how much work the search has left, or 0 if it cannot tell.
+        """
+
+    @abstractmethod
+    def start(self, task: Task) -> None:
+        """Call it only when there is room."""
+
+    @abstractmethod
+    def next_finished(self) -> Trial | None:
+        """Waits for a running trial. None means that there may be room, though none has ended."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Running trials are given up."""
 
 
-class TrialProcesses:
-    """Each running trial has a process of its own, so one that is killed takes no other with it."""
+# Called with the validation fold, the cores, and the most trials to run at once, if there is a limit.
+OpenRunner: TypeAlias = Callable[[Fold, Cores, int | None], Runner]
 
-    def __init__(self, fold: Fold) -> None:
-        self._folder = SharedFolder()
-        self._fold_path = self._folder.path / "fold"
-        joblib.dump(fold, self._fold_path)
+
+class LocalRunner(Runner):
+    """One trial at a time runs in this process, on the `background` executor if there is one.
+
+    Of several at once, each has a process of its own, so one that is killed takes no other with it.
+    """
+
+    def __init__(
+        self, fold: Fold, cores: Cores, most: int | None, background: Executor | None = None
+    ) -> None:
+        self._fold, self._cores, self._most, self._background = fold, cores, most, background
+        self._at_once = 1
+        self._folder: SharedFolder | None = None
         self._idle: list[ProcessPoolExecutor] = []
-        self._running: dict[Future[Trial], tuple[Trial, ProcessPoolExecutor]] = {}
+        self._running: dict[Future[Trial], tuple[Trial, ProcessPoolExecutor | None]] = {}
 
-    def __len__(self) -> int:
+    @property
+    def running(self) -> int:
         return len(self._running)
 
-    def start(self, task: Task, threads: int) -> None:
-        worker = self._idle.pop() if self._idle else start_workers(1)
-        future = worker.submit(_run_in_worker, task, self._fold_path, threads)
-        self._running[future] = task.trial, worker
+    def room(self, seconds_ahead: float) -> int:
+        cores = self._cores()
+        if self._most:
+            self._at_once = min(self._most, cores)
+        elif self._folder is not None or seconds_ahead > _SECONDS_THAT_REPAY_A_PROCESS:
+            threads_a_trial = math.ceil(self._fold.train.event_count / _EVENTS_A_THREAD)
+            self._at_once = max(1, cores // threads_a_trial)
+        if any(process is None for _, process in self._running.values()):
+            return 0  # a trial in this process has all the cores
+        return max(0, self._at_once - self.running)
 
-    def next_finished(self) -> Trial:
-        future = wait(self._running, return_when=FIRST_COMPLETED).done.pop()
-        trial, worker = self._running.pop(future)
+    def start(self, task: Task) -> None:
+        process = None
+        if self._at_once > 1:
+            process = self._idle.pop() if self._idle else start_workers(1)
+            threads = max(1, self._cores() // self._at_once)
+            future = process.submit(_run_in_worker, task, self._shared_fold(), threads)
+        elif self._background is not None:
+            future = self._background.submit(run_trial, task, self._fold, self._cores)
+        else:
+            future = Future()
+            future.set_result(run_trial(task, self._fold, self._cores))
+        self._running[future] = task.trial, process
+
+    def next_finished(self, wait_seconds: float | None = None) -> Trial | None:
+        if not (done := wait(self._running, wait_seconds, FIRST_COMPLETED).done):
+            return None
+        future = done.pop()
+        trial, process = self._running.pop(future)
         try:
             finished = future.result()
         except BrokenProcessPool:
             return trial.model_copy(update={"status": "failed", "error": PROCESS_DIED})
-        self._idle.append(worker)
+        if process is not None:
+            self._idle.append(process)
         return finished
 
     def close(self) -> None:
-        for worker in (*self._idle, *(worker for _, worker in self._running.values())):
-            worker.shutdown(kill_workers=True)
-        self._folder.remove()
+        for process in (*self._idle, *(process for _, process in self._running.values())):
+            if process is not None:
+                process.shutdown(kill_workers=True)
+        if self._folder is not None:
+            self._folder.remove()
+
+    def _shared_fold(self) -> Path:
+        if self._folder is None:
+            self._folder = SharedFolder()
+            joblib.dump(self._fold, self._folder.path / "fold")
+        return self._folder.path / "fold"
 
 
 @cache

@@ -6,19 +6,16 @@ from collections.abc import Callable, Iterable, Sequence
 
 from recengine.algorithms.registry import ALGORITHMS
 from recengine.evaluation.folds import Fold
-from recengine.evaluation.metrics import Metric
-from recengine.parallel.pool import Cores, single_threaded_blas
+from recengine.parallel.pool import single_threaded_blas
 from recengine.search.inheritance import inherited_space, preparing_space
 from recengine.search.plan import MAX_TRIALS, Budget, Plan
-from recengine.search.runners import Task, TrialProcesses, run_trial
+from recengine.search.runners import Runner
 from recengine.search.space import Point, Space
+from recengine.search.tasks import Task
 from recengine.search.trials import Trial
 
 # The winner is trained twice more, on more data: for the test, and for serving.
 _FINAL_FITS = 2.5
-# Below this much work, a trial's serial parts leave further threads mostly idle.
-_EVENTS_A_THREAD = 500_000
-_SECONDS_THAT_REPAY_A_PROCESS = 8
 # Of the budget, what may go to the algorithm that another starts from, before that one's first trial.
 _PREPARING_SHARE = 1 / 3
 _MOST_PREPARING_TRIALS = 10
@@ -40,13 +37,13 @@ class Search:
         plan: Plan,
         budget: Budget,
         fold: Fold,
-        cores: Cores,
+        runner: Runner,
         started: float,
         earlier: Sequence[Trial],
         on_trial: Callable[[Trial], None],
         precedents: Sequence[Trial] = (),
     ) -> None:
-        self._plan, self._fold, self._cores, self._on_trial = plan, fold, cores, on_trial
+        self._plan, self._fold, self._runner, self._on_trial = plan, fold, runner, on_trial
         self._strategy, self._spaces = plan.create_strategy(), plan.spaces(fold.train)
         self._most_trials = budget.trials or MAX_TRIALS
         self._started, self._seconds = started, budget.seconds or math.inf
@@ -56,7 +53,6 @@ class Search:
         # A model without content only guesses at cold items, so its best trial would mean nothing.
         heirs = plan.algorithms if fold.candidates is None else []
         self._heirs = {name: of for name in heirs if (of := ALGORITHMS[name].starts_from)}
-        self._processes: TrialProcesses | None = None
 
     @property
     def trials(self) -> list[Trial]:
@@ -77,35 +73,28 @@ class Search:
         return min(1, max(ended / self._most_trials, (time.time() - self._started) / self._seconds))
 
     def run(self) -> None:
-        try:
-            while trial := self._next_trial():
+        while True:
+            while self._runner.room(self._seconds_ahead()) and (trial := self._next_trial()):
                 self._record(trial)
                 self._start(trial)
-            self._wait_for_room(0)
-        finally:
-            if self._processes is not None:
-                self._processes.close()
+            if not self._runner.running:
+                return
+            self._wait()
 
     def _start(self, trial: Trial) -> None:
-        deadline, now = self._deadline(), time.time()
-        if deadline < math.inf:  # should this trial win, its own final fits must fit in too
+        deadline, now = None, time.time()
+        if self._deadline() < math.inf:  # should this trial win, its own final fits must fit in too
             deadline = min(
-                deadline, now + (self._started + self._seconds - now) / (1 + _FINAL_FITS)
+                self._deadline(), now + (self._started + self._seconds - now) / (1 + _FINAL_FITS)
             )
-        task = Task(trial, Metric.parse(self._plan.metric), self._plan.seed or 0, deadline)
-        at_once = self._trials_at_once()
-        if at_once == 1:
-            self._wait_for_room(0)
-            self._record(run_trial(task, self._fold, self._cores))
-            return
-        if self._processes is None:
-            self._processes = TrialProcesses(self._fold)
-        self._processes.start(task, max(1, self._cores() // at_once))
-        self._wait_for_room(at_once - 1)
+        plan = self._plan
+        self._runner.start(
+            Task(trial=trial, metric=plan.metric, seed=plan.seed or 0, deadline=deadline)
+        )
 
-    def _wait_for_room(self, still_running: int) -> None:
-        while self._processes is not None and len(self._processes) > still_running:
-            self._record(self._processes.next_finished())
+    def _wait(self) -> None:
+        if finished := self._runner.next_finished():
+            self._record(finished)
 
     def _record(self, trial: Trial) -> None:
         self._trials[trial.number] = trial
@@ -151,7 +140,8 @@ class Search:
 
         del self._heirs[heir]
         # Only trials that end before the heir's first count, so a resumed search finds the same one.
-        self._wait_for_room(0)
+        while self._runner.running:
+            self._wait()
         before = own[0].number if own else math.inf
         best = precedent or _best(t for t in self._trials_of(parent) if t.number < before)
         if best is None:
@@ -164,18 +154,10 @@ class Search:
         is_early = time.time() - self._started < self._seconds * _PREPARING_SHARE
         return len(self._trials_of(parent)) < most and is_early
 
-    def _trials_at_once(self) -> int:
-        cores = self._cores()
-        if self._plan.parallel_trials:
-            return min(self._plan.parallel_trials, cores)
-        if self._plan.is_repeatable or not (self._processes is not None or self._has_long_to_go()):
-            return 1
-        return max(1, cores // math.ceil(self._fold.train.event_count / _EVENTS_A_THREAD))
-
-    def _has_long_to_go(self) -> bool:
+    def _seconds_ahead(self) -> float:
         """Judged by the trials so far, which also leave in the fold what later ones share."""
         seconds = [trial.seconds for trial in self._trials.values() if trial.seconds is not None]
         if not seconds:
-            return False
+            return 0
         by_trials = (self._most_trials - len(seconds)) * sum(seconds) / len(seconds)
-        return min(by_trials, self._deadline() - time.time()) > _SECONDS_THAT_REPAY_A_PROCESS
+        return min(by_trials, self._deadline() - time.time())

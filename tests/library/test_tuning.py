@@ -1,5 +1,4 @@
 import itertools
-import math
 import os
 import signal
 from dataclasses import replace
@@ -11,11 +10,11 @@ import pytest
 from recengine import Dataset, InvalidInputError, TrainingError, tune
 from recengine.algorithms.als import ALS
 from recengine.algorithms.registry import ALGORITHMS
-from recengine.evaluation.metrics import Metric
 from recengine.evaluation.splits import Split, make_folds
 from recengine.search.plan import Plan
 from recengine.search.ranges import Choice, Interval
-from recengine.search.runners import PROCESS_DIED, Task, TrialProcesses, run_trial
+from recengine.search.runners import PROCESS_DIED, LocalRunner
+from recengine.search.tasks import Task, run_trial
 from recengine.search.trials import Trial
 from recengine.tuning import run_study
 from tests.library.examples import grouped_matrix, timed_data
@@ -145,8 +144,9 @@ def test_parallel_trials_score_as_they_do_one_at_a_time():
     assert outcomes(parallel) == outcomes(serial)
 
 
-def task_of(deadline=math.inf, **params):
-    return Task(Trial(number=1, algorithm="als", params=params), Metric("ndcg", 10), 0, deadline)
+def task_of(deadline=None, **params):
+    trial = Trial(number=1, algorithm="als", params=params)
+    return Task(trial=trial, metric="ndcg@10", seed=0, deadline=deadline)
 
 
 def test_a_trial_that_passes_the_deadline_is_cancelled():
@@ -155,16 +155,17 @@ def test_a_trial_that_passes_the_deadline_is_cancelled():
 
 
 def test_a_trial_whose_process_is_killed_fails_alone():
-    processes = TrialProcesses(make_folds(DATA, Split(), 0).validation)
+    processes = LocalRunner(make_folds(DATA, Split(), 0).validation, lambda: 2, most=2)
+    assert processes.room(0) == 2
     before = set(psutil.Process().children())
     try:
-        processes.start(task_of(factors=512, iterations=10_000), threads=1)
+        processes.start(task_of(factors=512, iterations=10_000))
         [worker] = [
             child
             for child in set(psutil.Process().children()) - before
             if "popen_loky" in " ".join(child.cmdline())
         ]
-        processes.start(task_of(factors=2), threads=1)
+        processes.start(task_of(factors=2))
         os.kill(worker.pid, signal.SIGKILL)
         ended = {(t.status, t.error) for t in (processes.next_finished() for _ in range(2))}
     finally:
