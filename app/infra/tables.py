@@ -161,6 +161,8 @@ jobs = Table(
     Column("machine", Text),
     Column("crashes", Integer, nullable=False, default=0),
     Column("seconds_spent", Double, nullable=False, default=0),
+    Column("activity", JSON(none_as_null=True)),  # what it is doing, for those who follow it
+    Column("hands_wanted", Integer),  # how many other workers its search could use
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_status", "status"),
     Index("jobs_by_dataset", "dataset", "number"),
@@ -176,6 +178,21 @@ trials = Table(
     Column("status", Text, nullable=False),
     Column("record", JSON, nullable=False),
     Column("crashes", Integer, nullable=False, default=0),
+    Column("hand", Text),  # the token of the hand that it was given to, if any
+    Column("task", JSON(none_as_null=True)),  # what that hand is to run
+)
+
+# Workers that run trials of another worker's job.
+hands = Table(
+    "hands",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("dataset", Integer, nullable=False),
+    Column("job", Text, nullable=False),
+    Column("machine", Text, nullable=False),
+    Column("slots", Integer, nullable=False),  # how many trials it can hold; 0 until it is ready
+    Column("joined_at", Double, nullable=False),
+    Column("lease_ends_at", Double, nullable=False),  # by the database's clock
 )
 
 models = Table(
@@ -190,5 +207,7 @@ models = Table(
     Column("revision", BigInteger, nullable=False),  # of the data that it was trained on
     Column("image_model", Text),  # the network that embedded its images, if it uses any
     Column("created_at", Double, nullable=False),
+    Column("evaluation", JSON(none_as_null=True)),  # intervals, comparisons and segments
+    Column("promotion", JSON(none_as_null=True)),  # whether its job made it active, and why
     Index("models_by_dataset", "dataset"),
 )
