@@ -12,6 +12,7 @@ import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from recengine.evaluation.folds import Fold
+from recengine.model import Model
 from recengine.parallel.pool import Cores
 from recengine.parallel.processes import SharedFolder, start_workers
 from recengine.search.tasks import Task, run_trial
@@ -23,6 +24,13 @@ PROCESS_DIED = "The process running this trial died, most likely for lack of mem
 # Below this much work, a trial's serial parts leave further threads mostly idle.
 _EVENTS_A_THREAD = 500_000
 _SECONDS_THAT_REPAY_A_PROCESS = 8
+
+
+Keep: TypeAlias = Callable[[Trial, Model], None]
+
+
+def keep_nothing(trial: Trial, model: Model) -> None:
+    pass
 
 
 class Runner(ABC):
@@ -39,8 +47,9 @@ class Runner(ABC):
         """
 
     @abstractmethod
-    def start(self, task: Task) -> None:
-        """Call it only when there is room."""
+    def start(self, task: Task, keep: Keep = keep_nothing) -> None:
+        """Call it only when there is room. `keep` is given the trial's model if that was trained in
+        this process, perhaps on another thread."""
 
     @abstractmethod
     def next_finished(self) -> Trial | None:
@@ -85,17 +94,17 @@ class LocalRunner(Runner):
             return 0  # a trial in this process has all the cores
         return max(0, self._at_once - self.running)
 
-    def start(self, task: Task) -> None:
+    def start(self, task: Task, keep: Keep = keep_nothing) -> None:
         process = None
         if self._at_once > 1:
             process = self._idle.pop() if self._idle else start_workers(1)
             threads = max(1, self._cores() // self._at_once)
             future = process.submit(_run_in_worker, task, self._shared_fold(), threads)
         elif self._background is not None:
-            future = self._background.submit(run_trial, task, self._fold, self._cores)
+            future = self._background.submit(run_trial, task, self._fold, self._cores, keep)
         else:
             future = Future()
-            future.set_result(run_trial(task, self._fold, self._cores))
+            future.set_result(run_trial(task, self._fold, self._cores, keep))
         self._running[future] = task.trial, process
 
     def next_finished(self, wait_seconds: float | None = None) -> Trial | None:

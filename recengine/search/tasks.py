@@ -1,6 +1,7 @@
 """One trial as a message, and running it."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from recengine.algorithms.registry import find_algorithm
@@ -8,6 +9,7 @@ from recengine.errors import RecengineError
 from recengine.evaluation.evaluator import score_fully
 from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
+from recengine.model import Model
 from recengine.options import Options
 from recengine.parallel.pool import Cores, Pool
 from recengine.search.trials import Trial
@@ -28,7 +30,12 @@ class Task(Options):
     """In epoch seconds, which unlike a monotonic clock mean the same in every process."""
 
 
-def run_trial(task: Task, fold: Fold, cores: Cores) -> Trial:
+def run_trial(
+    task: Task,
+    fold: Fold,
+    cores: Cores,
+    keep: Callable[[Trial, Model], None] = lambda trial, model: None,
+) -> Trial:
     """Never raises: whatever goes wrong is this trial's result, and the search goes on."""
 
     def check_deadline(share_done: float) -> None:
@@ -42,6 +49,7 @@ def run_trial(task: Task, fold: Fold, cores: Cores) -> Trial:
         params = algorithm.parse(task.trial.params)
         model = fit(fold.train, algorithm, params, task.seed, cores, on_progress=check_deadline)
         metrics = score_fully(model, fold, metric, Pool(cores))
+        keep(task.trial, model)
         outcome = {"status": "succeeded", "metrics": metrics, "score": metric.score(metrics)}
     except _OutOfTimeError:
         outcome = {"status": "cancelled", "error": "The time budget ended first."}
