@@ -11,16 +11,18 @@ from app.infra.queue import Lane
 from app.infra.tables import datasets, jobs, trials
 from app.services.service import Service, Session
 
-JobKind: TypeAlias = Literal["import", "tuning", "training", "embedding"]
+JobKind: TypeAlias = Literal["import", "tuning", "training", "embedding", "undo", "export"]
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 UNFINISHED = ("queued", "running")
+DATA_KINDS = ("import", "undo")
+"""They change the data, so later jobs wait for them."""
 
 _earlier = jobs.alias("earlier")
 IS_READY: ColumnElement[bool] = (jobs.c.status == "queued") & ~exists().where(
     _earlier.c.dataset == jobs.c.dataset,
     _earlier.c.number < jobs.c.number,
-    _earlier.c.kind == "import",
+    _earlier.c.kind.in_(DATA_KINDS),
     _earlier.c.status.in_(UNFINISHED),
 )
 
@@ -30,7 +32,7 @@ def new_id() -> str:
 
 
 def lane_of(kind: str) -> Lane:
-    return "imports" if kind == "import" else "models"
+    return "imports" if kind in DATA_KINDS else "models"
 
 
 def add(session: Session, kind: JobKind, request: dict[str, Any], job_id: str | None = None) -> str:
@@ -58,8 +60,8 @@ def ready_ids(service: Service, lane: Lane, dataset: int | None = None) -> list[
         return [job_id for job_id, kind in rows if lane_of(kind) == lane]
 
 
-def has_unfinished(session: Session, kind: JobKind) -> bool:
-    found = jobs.c.dataset == session.key, jobs.c.kind == kind, jobs.c.status.in_(UNFINISHED)
+def has_unfinished(session: Session, *kinds: str) -> bool:
+    found = jobs.c.dataset == session.key, jobs.c.kind.in_(kinds), jobs.c.status.in_(UNFINISHED)
     return bool(session.execute(select(exists().where(*found))).scalar())
 
 
@@ -106,6 +108,11 @@ def cancel(session: Session, job_id: str) -> None:
     with session.writing(changes_data=False):
         job = session.execute(select(jobs).where(jobs.c.id == job_id)).one()
         if job.status in UNFINISHED:
+            if job.kind == "undo" and job.started_at is not None:
+                raise ConflictError(
+                    "An undo that has begun cannot be cancelled. Wait for it, then import the "
+                    "file again."
+                )
             end(session, job, "cancelled")
         elif job.status != "cancelled":
             raise ConflictError(f"The job has already {job.status}, and cannot be cancelled.")
@@ -123,14 +130,14 @@ def end(session: Session, job: Row[Any], status: Status, **outcome: Any) -> None
     session.execute(update(jobs).where(jobs.c.id == job.id).values(**ended, **outcome))
     running = trials.c.job == job.id, trials.c.status == "running"
     session.execute(update(trials).where(*running).values(status="cancelled"))
-    if job.kind == "import" and status != "succeeded":
+    if job.kind in DATA_KINDS and status != "succeeded":
         why = f"failed: {outcome['error']}" if status == "failed" else "was cancelled."
         waiting = (
             jobs.c.dataset == job.dataset,
             jobs.c.number > job.number,
             jobs.c.status == "queued",
         )
-        error = f"This job was waiting for the import {job.id}, which {why}"
+        error = f"This job was waiting for the {job.kind} {job.id}, which {why}"
         session.execute(
             update(jobs).where(*waiting).values(ended | {"status": "failed", "error": error})
         )

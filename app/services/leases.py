@@ -87,7 +87,7 @@ class Lease:
         same = (
             jobs.c.status == "running",
             jobs.c.machine == self.job.machine,
-            jobs.c.kind != "import",
+            jobs.c.kind.not_in(job_records.DATA_KINDS),
         )
         with self.service.database.connect() as connection:
             return connection.execute(select(func.count()).where(*same)).scalar_one()

@@ -56,7 +56,7 @@ def _check_needs(
         return bool(session.execute(select(exists().where(visible, *conditions))).scalar())
 
     with session.snapshot():
-        if jobs.has_unfinished(session, "import"):
+        if jobs.has_unfinished(session, *jobs.DATA_KINDS):
             return
         if not has_event():
             raise InvalidInputError(
