@@ -18,18 +18,20 @@ class HiddenRatings:
 
     shown: Histories
     hidden: Histories
+    users: Array
+    """Whose each row is."""
 
     @classmethod
     def of(
-        cls, train: Histories, held_out: Histories, most_users: int | None, rng: np.random.Generator
+        cls, shown: Histories, held_out: Histories, most_users: int | None, rng: np.random.Generator
     ) -> Self | None:
-        """The ratings in `held_out` of items that their users had not rated in `train`, if any."""
+        """The ratings in `held_out` of items that their users had not rated in `shown`, if any."""
         if not has_ratings(held_out):
             return None
         rated = latest_ratings(held_out)
-        hidden = rated.where(~np.isin(rated.keys, latest_ratings(train).keys))
+        hidden = rated.where(~is_among(rated.keys, latest_ratings(shown).keys))
         users = sample(np.flatnonzero(np.diff(hidden.offsets)), most_users, rng)
-        return cls(train.take(users), hidden.take(users)) if len(users) else None
+        return cls(shown.take(users), hidden.take(users), users) if len(users) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,20 +45,28 @@ class Fold:
     candidates: Array | None = None
     """Marks the items that the lists are made from, if not all."""
     ratings: HiddenRatings | None = None
+    exclude_seen: bool = True
+    """Whether the lists leave out what their rows of `shown` hold."""
 
     @classmethod
     def of(
-        cls, train: Dataset, held_out: Histories, most_lists: int | None, rng: np.random.Generator
+        cls,
+        train: Dataset,
+        held_out: Histories,
+        most_lists: int | None,
+        rng: np.random.Generator,
+        shown: Histories | None = None,
     ) -> Self:
-        """A list for each user who likes something in `held_out` that they had not seen in `train`."""
-        liked = held_out.liked
-        hidden = liked.where(~np.isin(liked.keys, train.histories.pairs.keys))
+        """A list for each user who likes something in `held_out` that they had not seen in `shown`,
+        which by default is the training events."""
+        shown, liked = train.histories if shown is None else shown, held_out.liked
+        hidden = liked.where(~is_among(liked.keys, shown.pairs.keys))
         users = sample(np.flatnonzero(hidden.lengths), most_lists, rng)
         hidden = hidden.where(np.isin(hidden.rows, users))
         offsets = offsets_of(hidden.lengths[users])
         hidden = Pairs(offsets, hidden.columns, hidden.strengths, hidden.width)
-        ratings = HiddenRatings.of(train.histories, held_out, most_lists, rng)
-        return cls(train, train.histories.take(users), hidden, users, ratings=ratings)
+        ratings = HiddenRatings.of(shown, held_out, most_lists, rng)
+        return cls(train, shown.take(users), hidden, users, ratings=ratings)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -78,6 +88,13 @@ class Fold:
             "coldUsers": len(np.unique(self.users[np.diff(self.shown.offsets) == 0])),
             "coldItems": int((~trained_items[hidden_items]).sum()),
         } | ({"hiddenRatings": len(self.ratings.hidden.items)} if self.ratings else {})
+
+
+def is_among(keys: Array, others: Array) -> Array:
+    """As `np.isin`, which hashes a million keys many times more slowly than they can be sorted."""
+    ordered = np.append(np.sort(others), -1)
+    found: Array = ordered[np.searchsorted(ordered[:-1], keys)] == keys
+    return found
 
 
 def sample(values: Array, most: int | None, rng: np.random.Generator) -> Array:

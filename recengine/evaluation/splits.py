@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import numpy as np
 from pydantic import Field, model_validator
 
-from recengine.arrays import Array
+from recengine.arrays import Array, offsets_of
 from recengine.data.dataset import Dataset
 from recengine.data.histories import NO_TIME, Histories
 from recengine.data.pairs import Pairs
 from recengine.data.ratings import has_times, latest_ratings
 from recengine.errors import InvalidInputError
-from recengine.evaluation.folds import Fold, HiddenRatings, sample
+from recengine.evaluation.folds import Fold, HiddenRatings, is_among, sample
 from recengine.options import Options
 
-Method: TypeAlias = Literal["users", "time", "leave-last-out", "random", "cold-items"]
+Method: TypeAlias = Literal["users", "time", "next-click", "leave-last-out", "random", "cold-items"]
 
 _DEFAULT_SHARE = 0.1
 _DEFAULT_REPEATS = 10
@@ -31,17 +31,22 @@ class Split(Options):
     share: Annotated[float, Field(gt=0, le=0.5)] | None = None
     """How much is held out (0.1): of users, of the latest events, of pairs, or of items."""
     repeats: Annotated[int, Field(ge=1, le=100)] | None = None
-    """For `users`: how many of a user's items are hidden, one at a time (10)."""
+    """For `users` and `next-click`: how many of a user's items are hidden, one at a time (10)."""
     max_lists: Annotated[int, Field(ge=100)] = 20_000
     """Where a fold would need more lists than this, a fixed sample of its users is scored."""
 
     @model_validator(mode="after")
     def _check_options_apply(self) -> Self:
-        if self.repeats and self.method != "users":
-            raise ValueError("repeats applies only to the method 'users'")
+        if self.repeats and self.method not in ("users", "next-click"):
+            raise ValueError("repeats applies only to the methods 'users' and 'next-click'")
         if self.share and self.method == "leave-last-out":
             raise ValueError("share does not apply to the method 'leave-last-out'")
         return self
+
+    @property
+    def hides_only_likes(self) -> bool:
+        """The ratings of what such a split hides would flatter a high guess, so it keeps none."""
+        return self.method in ("leave-last-out", "next-click")
 
 
 @dataclass(frozen=True)
@@ -100,12 +105,12 @@ def _by_users(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
     rows, items = liked.rows[chosen], liked.columns[chosen]
     hidden = Pairs(np.arange(len(items) + 1), items, liked.strengths[chosen], liked.width)
     train = data.where(~np.isin(data.histories.rows, users))
-    ratings = _ratings_in_turn(held_out, repeats, rng)
+    ratings = _ratings_in_turn(held_out, users, repeats, rng)
     return Fold(train, _each_without(held_out, rows, items), hidden, users[rows], ratings=ratings)
 
 
 def _ratings_in_turn(
-    held_out: Histories, repeats: int, rng: np.random.Generator
+    held_out: Histories, users: Array, repeats: int, rng: np.random.Generator
 ) -> HiddenRatings | None:
     rated = latest_ratings(held_out)
     if not len(rated.items):
@@ -114,7 +119,8 @@ def _ratings_in_turn(
     columns = {name: column[chosen] for name, column in rated.columns.items()}
     offsets = np.arange(len(chosen) + 1)
     hidden = Histories.from_sorted(offsets, rated.item_count, rated.feedback, **columns)
-    return HiddenRatings(_each_without(held_out, rated.rows[chosen], hidden.items), hidden)
+    rows = rated.rows[chosen]
+    return HiddenRatings(_each_without(held_out, rows, hidden.items), hidden, users[rows])
 
 
 def _some_of_each_row(entries: Pairs | Histories, most: int, rng: np.random.Generator) -> Array:
@@ -130,10 +136,50 @@ def _each_without(histories: Histories, rows: Array, items: Array) -> Histories:
 
 
 def _by_time(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
-    times = _times(data, "time")
+    """A service knows a newcomer from their first click, so the earlier half of theirs is shown.
+
+    Without it they would all get the popular items, from any model, and most late users are new.
+    """
+    histories, is_late = data.histories, _latest_events(data, split, "time")
+    train = data.where(~is_late)
+    is_newcomer = train.histories.liked.lengths == 0
+    is_hidden = is_late.copy()
+    is_hidden[is_late] = _in_later_half(histories.where(is_late))
+    is_hidden |= is_late & ~is_newcomer[histories.rows]
+    shown, held_out = histories.where(~is_hidden), histories.where(is_hidden)
+    return Fold.of(train, held_out, split.max_lists, rng, shown)
+
+
+def _by_next_click(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
+    """Late clicks are found one at a time from all that their users did before, repeats included."""
+    histories, is_late = data.histories, _latest_events(data, split, "next-click")
+    rows, times = histories.rows, histories.times
+    alone = replace(histories, offsets=np.arange(len(rows) + 1), properties=None)
+    is_asked = is_late & (times > times[histories.offsets[rows]]) & (alone.liked.lengths > 0)
+
+    asked = _some_of_each_row(histories.where(is_asked), split.repeats or _DEFAULT_REPEATS, rng)
+    events = sample(np.sort(np.flatnonzero(is_asked)[asked]), split.max_lists, rng)
+    shown = histories.take(rows[events])
+    shown = shown.where(shown.times < times[events][shown.rows])
+    hidden = alone.take(events).liked
+    return Fold(data.where(~is_late), shown, hidden, rows[events], exclude_seen=False)
+
+
+def _latest_events(data: Dataset, split: Split, method: Method) -> Array:
+    times = _times(data, method)
     place = len(times) - _held_out_count(len(times), split)
-    is_late = times >= np.partition(times, place)[place] if len(times) else np.zeros(0, bool)
-    return _hiding(data, is_late & (times != NO_TIME), split, rng)
+    is_late: Array = times >= np.partition(times, place)[place] if len(times) else np.zeros(0, bool)
+    return is_late & (times != NO_TIME)
+
+
+def _in_later_half(histories: Histories) -> Array:
+    """Of each row's instants, so that a basket stays whole. An odd one out counts as later."""
+    rows = histories.rows
+    opens = (np.diff(histories.times, prepend=NO_TIME) != 0) | (np.diff(rows, prepend=-1) != 0)
+    instants = offsets_of(opens)
+    bounds = instants[histories.offsets]
+    is_later: Array = 2 * instants[1:] > (bounds[:-1] + bounds[1:])[rows]
+    return is_later
 
 
 def _leaving_last_out(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
@@ -149,7 +195,6 @@ def _leaving_last_out(data: Dataset, split: Split, rng: np.random.Generator) -> 
     np.maximum.at(last_places, liked.rows, liked_places)
     is_late = np.empty(len(times), bool)
     is_late[order] = (np.arange(len(times)) >= last_places[rows]) & (liked.lengths >= 2)[rows]
-    # What this hides was chosen for being liked, so its ratings would flatter a high guess.
     return replace(_hiding(data, is_late, split, rng), ratings=None)
 
 
@@ -159,7 +204,7 @@ def _at_random(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
     is_eligible, is_liked = (data.histories.liked.lengths >= 2)[pairs.rows], pairs.strengths > 0
     groups = (pairs.keys[is_eligible & in_group] for in_group in (is_liked, ~is_liked))
     hidden = [sample(keys, _held_out_count(len(keys), split), rng) for keys in groups]
-    return _hiding(data, np.isin(data.histories.keys, np.concatenate(hidden)), split, rng)
+    return _hiding(data, is_among(data.histories.keys, np.concatenate(hidden)), split, rng)
 
 
 def _by_items(data: Dataset, split: Split, rng: np.random.Generator) -> Fold:
@@ -186,6 +231,7 @@ def _hiding(data: Dataset, events: Array, split: Split, rng: np.random.Generator
 _SPLITTERS: dict[Method, Callable[[Dataset, Split, np.random.Generator], Fold]] = {
     "users": _by_users,
     "time": _by_time,
+    "next-click": _by_next_click,
     "leave-last-out": _leaving_last_out,
     "random": _at_random,
     "cold-items": _by_items,

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 
-from recengine import Dataset, InvalidInputError
+from recengine import Dataset, InvalidInputError, tune
 from recengine.evaluation.splits import Split, make_folds
 from tests.library.examples import grouped_matrix, timed_data
 
 TIMED = timed_data()
 UNTIMED = Dataset.from_matrix(grouped_matrix(600))
-every_method = pytest.mark.parametrize("method", ["users", "time", "leave-last-out", "random"])
+OF_NEW_ITEMS = ["users", "time", "leave-last-out", "random"]
+every_method_of_new_items = pytest.mark.parametrize("method", OF_NEW_ITEMS)
+every_method = pytest.mark.parametrize("method", [*OF_NEW_ITEMS, "next-click"])
 
 
 def folds_of(method, data=TIMED, seed=0, **options):
@@ -30,7 +32,7 @@ def first_times(data):
     return first
 
 
-@every_method
+@every_method_of_new_items
 def test_hidden_items_are_real_likes_that_are_neither_trained_on_nor_shown(method):
     folds = folds_of(method)
     for fold in (folds.validation, folds.test):
@@ -40,7 +42,7 @@ def test_hidden_items_are_real_likes_that_are_neither_trained_on_nor_shown(metho
         assert not set(fold.hidden.keys) & set(fold.shown.keys)
 
 
-@every_method
+@every_method_of_new_items
 def test_validation_sees_nothing_of_the_test_data(method):
     folds = folds_of(method)
     validation = folds.validation
@@ -75,7 +77,77 @@ def test_the_time_split_trains_on_the_past_alone():
 
     assert fold.train.event_count == pytest.approx(0.75 * TIMED.event_count, abs=1)
     latest = fold.train.histories.times.max()
-    assert hidden_pairs(fold) == {pair for pair, time in first.items() if time > latest}
+    assert hidden_pairs(fold) <= {pair for pair, time in first.items() if time > latest}
+    known = set(fold.train.histories.rows)
+    assert hidden_pairs(fold) >= {p for p, time in first.items() if time > latest and p[0] in known}
+
+
+def with_latecomer(*visits):
+    """`TIMED`, and then a new user, who meets a few items at each of several instants."""
+    histories = TIMED.histories
+    late = [(item, n) for n, items in enumerate(visits, start=1) for item in items]
+    frame = {
+        "user": [*TIMED.users.at(histories.rows), *["newcomer"] * len(late)],
+        "item": [*TIMED.items.at(histories.items), *(item for item, _ in late)],
+        "time": [*histories.times, *(histories.times.max() + 10**6 * n for _, n in late)],
+    }
+    return Dataset.from_frame(frame)
+
+
+def lists_of_latecomer(method, *visits):
+    """What is shown and what is hidden, for each of their lists."""
+    data = with_latecomer(*visits)
+    fold, [user] = folds_of(method, data).test, data.users.find(["newcomer"])
+    assert user not in fold.train.histories.rows
+    return [
+        tuple(
+            "".join(sorted(data.items.at(items)))
+            for items in (fold.shown.slice(n, n + 1).items, fold.hidden.slice(n, n + 1).columns)
+        )
+        for n in np.flatnonzero(fold.users == user)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("visits", "shown", "hidden"),
+    [
+        (["a"], "", "a"),
+        (["a", "b"], "a", "b"),
+        (["c", "b", "a"], "c", "ab"),
+        (["a", "b", "a", "c"], "ab", "c"),
+        (["abc"], "", "abc"),
+        (["abc", "d"], "abc", "d"),
+    ],
+)
+def test_the_time_split_shows_a_newcomers_earlier_half_and_cuts_no_basket(visits, shown, hidden):
+    assert lists_of_latecomer("time", *visits) == [(shown, hidden)]
+
+
+def test_the_time_split_tells_models_apart_where_every_late_user_is_new():
+    users, items = np.nonzero(grouped_matrix(400))
+    times = 1_700_000_000 + 1000 * users + np.random.default_rng(0).integers(1000, size=len(users))
+    data = Dataset.from_frame(
+        {"user": users, "item": items, "time": times, "rating": 5 + 0 * users}
+    )
+    study = tune(data, algorithms=["item-knn"], trials=1, threads=1)
+
+    assert study.split["method"] == "time"
+    assert study.test["model"]["ndcg@10"] > 2 * study.test["popularity"]["ndcg@10"]
+    assert np.diff(folds_of("time", data).test.ratings.shown.offsets).all()
+
+
+def test_next_click_asks_for_each_later_click_from_those_before_it_repeats_included():
+    lists = lists_of_latecomer("next-click", "a", "b", "a", "cd")
+    assert lists == [("a", "b"), ("ab", "a"), ("aab", "c"), ("aab", "d")]
+
+
+def test_next_click_trains_on_the_past_and_asks_each_user_a_few_times():
+    folds = folds_of("next-click", share=0.5, repeats=2)
+
+    assert np.bincount(folds.test.users).max() == 2
+    assert folds.validation.shown.times.max() < folds.test.train.histories.times.max()
+    past = folds_of("time", share=0.5).test.train
+    assert pairs_of(folds.test.train.histories) == pairs_of(past.histories)
 
 
 def test_leave_last_out_hides_the_item_that_each_user_met_last():
@@ -124,23 +196,17 @@ def test_the_default_is_by_time_only_where_times_tell_events_apart():
 
 
 def test_users_and_items_that_only_the_test_has_are_counted():
-    histories = TIMED.histories
-    frame = {
-        "user": [*map(str, histories.rows), "newcomer"],
-        "item": [*map(str, histories.items), "novelty"],
-        "time": [*histories.times, histories.times.max() + 1],
-    }
-    described = folds_of("time", Dataset.from_frame(frame)).describe()["test"]
+    described = folds_of("time", with_latecomer(["novelty"])).describe()["test"]
     assert (described["coldUsers"], described["coldItems"]) == (1, 1)
 
 
-@pytest.mark.parametrize("method", ["time", "leave-last-out"])
+@pytest.mark.parametrize("method", ["time", "next-click", "leave-last-out"])
 def test_a_split_that_needs_times_says_so(method):
     with pytest.raises(InvalidInputError, match="needs timestamps"):
         folds_of(method, UNTIMED)
 
 
-@pytest.mark.parametrize("method", [None, "users", "time", "leave-last-out", "random"])
+@pytest.mark.parametrize("method", [None, *OF_NEW_ITEMS, "next-click"])
 def test_users_with_one_item_each_leave_nothing_to_measure(method):
     data = Dataset.from_frame({"user": range(50), "item": range(50), "time": range(50)})
     with pytest.raises(InvalidInputError, match="nothing to measure"):
