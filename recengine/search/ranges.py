@@ -3,6 +3,7 @@
 import math
 from typing import Annotated, Any, Self, TypeAlias
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from recengine.options import Options
@@ -42,6 +43,44 @@ class Interval(Options):
         )
         return round(inside) if self.integer else float(inside)
 
+    def holds(self, value: Any) -> bool:
+        return value is not None and bool(self.low <= value <= self.high)
+
+    def at(self, position: float) -> float:
+        """The value that lies this share of the way from `low` to `high`.
+
+        >>> Interval(low=1, high=100, log=True).at(0.5)
+        10.0
+        """
+        if not 0 < position < 1:
+            return self.nearest(self.low if position <= 0 else self.high)
+        low, high = self._scaled_ends()
+        scaled = low + position * (high - low)
+        value = math.exp(scaled) if self.log else scaled
+        # Four digits of the width are as good as sixteen, and can be read.
+        width = min(value, self.high - self.low) if self.log else self.high - self.low
+        return self.nearest(round(value, 3 - math.floor(math.log10(width))))
+
+    def position(self, value: float) -> float:
+        low, high = self._scaled_ends()
+        return ((math.log(value) if self.log else value) - low) / (high - low)
+
+    def near(self, value: float, step: float, rng: np.random.Generator) -> float:
+        """A normal move of about `step` of the range, or enough to reach the next integer."""
+        return self.at(rng.normal(self.position(value), max(step, 0.5 / self.size)))
+
+    def levels(self, count: int) -> tuple[float, ...]:
+        """Evenly spaced values with both ends; all of them, if there are no more than `count`."""
+        if self.size <= count:
+            return self.values
+        return tuple(dict.fromkeys(self.at(n / (count - 1)) for n in range(count)))
+
+    def _scaled_ends(self) -> tuple[float, float]:
+        """An integer owns the half unit on either side, or the ends would be drawn half as often."""
+        margin = 0.5 if self.integer else 0
+        low, high = self.low - margin, self.high + margin
+        return (math.log(low), math.log(high)) if self.log else (low, high)
+
 
 class Choice(Options):
     """One of the listed values, which have no order."""
@@ -54,6 +93,19 @@ class Choice(Options):
 
     def nearest(self, value: Any) -> Any:
         return value if value in self.values else self.values[0]
+
+    def holds(self, value: Any) -> bool:
+        return value in self.values
+
+    def at(self, position: float) -> Any:
+        return self.values[min(int(position * len(self.values)), len(self.values) - 1)]
+
+    def near(self, value: Any, step: float, rng: np.random.Generator) -> Any:
+        """No value is nearer than another, so `step` sets the chance of drawing afresh."""
+        return self.at(rng.random()) if rng.random() < 2 * step else value
+
+    def levels(self, count: int) -> tuple[Any, ...]:
+        return self.values
 
 
 Range: TypeAlias = Interval | Choice

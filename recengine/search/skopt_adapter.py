@@ -5,7 +5,7 @@ repeats points, ignores running ones and breaks after a NaN. Only plain Python v
 """
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,6 @@ from recengine.arrays import Array
 from recengine.search.ranges import Choice, Range
 from recengine.search.space import Point, Space
 
-_DRAWS = 500
-_LISTABLE_SIZE = 10_000
-
 
 class Encoding:
     """Points as positions in the unit cube. A choice takes one axis for each of its values."""
@@ -30,19 +27,13 @@ class Encoding:
         self._space = space
         self._skopt = skopt_space.Space([_dimension(range_) for range_ in space.ranges.values()])
 
-    def draw(self, rng: np.random.Generator) -> Iterator[Point]:
-        """Random points; then, so that rare ones are not missed, all those of a small space."""
-        yield from map(self._point, self._skopt.rvs(_DRAWS, int(rng.integers(2**31))))
-        if self._space.size <= _LISTABLE_SIZE:
-            yield from self._space.points()
-
     def encode(self, points: Sequence[Mapping[str, Any]]) -> Array:
         rows = [
             [
                 range_.values.index(point[name]) if isinstance(range_, Choice) else point[name]
                 for name, range_ in self._space.ranges.items()
             ]
-            for point in points
+            for point in map(self._space.point, points)
         ]
         return np.asarray(self._skopt.transform(rows), np.float64)
 

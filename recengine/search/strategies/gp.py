@@ -9,7 +9,7 @@ from pydantic import Field
 
 from recengine.arrays import Array
 from recengine.search.space import Point, Space
-from recengine.search.strategies.base import Strategy
+from recengine.search.strategies.base import Strategy, ranked
 from recengine.search.trials import Trial
 
 # A Gaussian process costs the cube of its trials, so a long search shows it only some.
@@ -37,10 +37,10 @@ class GaussianProcess(Strategy):
         self, space: Space, trials: Sequence[Trial], rng: np.random.Generator
     ) -> Iterator[Point]:
         yield space.start
-        from recengine.search import skopt_adapter  # noqa: PLC0415  # slow to import
-
-        encoding = skopt_adapter.Encoding(space)
         if sum(trial.score is not None for trial in trials) >= self.initial_trials:
+            from recengine.search import skopt_adapter  # noqa: PLC0415  # slow to import
+
+            encoding = skopt_adapter.Encoding(space)
             known = _remembered(trials)
             positions = encoding.encode([trial.params for trial in known])
             scores = _scores(known)
@@ -48,7 +48,7 @@ class GaussianProcess(Strategy):
                 positions[scores.argmax()], _NEARBY_SPREAD, (_NEARBY_CANDIDATES, positions.shape[1])
             )
             candidates = encoding.decode(nearby)
-            candidates += itertools.islice(encoding.draw(rng), _SPREAD_CANDIDATES)
+            candidates += itertools.islice(space.draw(rng), _SPREAD_CANDIDATES)
             places = encoding.encode(candidates)
             merit = skopt_adapter.expected_improvement(positions, scores, places)
             if self.acquisition == "EIps":
@@ -59,12 +59,12 @@ class GaussianProcess(Strategy):
                 np.linalg.norm(places[:, None] - positions, axis=2).min(axis=1) < _TOO_NEAR
             )
             yield from (candidates[n] for n in np.lexsort((-merit, is_too_near)))
-        yield from encoding.draw(rng)
+        yield from space.draw(rng)
 
 
 def _remembered(trials: Sequence[Trial]) -> list[Trial]:
-    scored = sorted((t for t in trials if t.score is not None), key=lambda t: -(t.score or 0))
-    chosen = {t.number: t for t in (*scored[:_BEST_REMEMBERED], *trials[-_LATEST_REMEMBERED:])}
+    best = ranked(trials)[:_BEST_REMEMBERED]
+    chosen = {t.number: t for t in (*best, *trials[-_LATEST_REMEMBERED:])}
     return list(chosen.values())
 
 

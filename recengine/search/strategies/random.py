@@ -12,10 +12,9 @@ from recengine.search.trials import Trial
 class RandomSearch(Strategy):
     name = "random"
     summary = "Draws each trial independently from the search ranges."
+    reads_results = False
 
     def propose(
         self, space: Space, trials: Sequence[Trial], rng: np.random.Generator
     ) -> Iterable[Point]:
-        from recengine.search.skopt_adapter import Encoding  # noqa: PLC0415  # slow to import
-
-        return Encoding(space).draw(rng)
+        return space.draw(rng)
