@@ -9,15 +9,21 @@ import re
 import sqlite3
 import tempfile
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import psycopg2
 import pyarrow as pa
 import pyarrow.csv
 from filelock import FileLock
 from sqlalchemy import URL, ColumnElement, Connection, Double, Engine, create_engine, event, func
+
+from recengine.arrays import Array
+
+EVENT = np.dtype([("items", "i4"), ("values", "f4"), ("kinds", "i1"), ("times", "i8")])
 
 _NAMED = re.compile(r":(\w+)")
 _WAIT_SECONDS = 30
@@ -45,6 +51,23 @@ _SQLITE_STATISTICS = [
     ),
 ]
 
+_USERS = "FROM users WHERE dataset = :dataset AND source <= :published"
+_EVENTS = "FROM events WHERE dataset = :dataset AND source <= :published"
+# The first row carries the user's key, and a time that sorts before any event's.
+_HISTORY = (
+    f"SELECT key, 0, 0, -2 {_USERS} AND id = :id UNION ALL SELECT item_key, value, kind, time "
+    f"{_EVENTS} AND user_key = (SELECT key {_USERS} AND id = :id) "
+    "ORDER BY 4, 1, 3 LIMIT :limit + 1"
+)
+# One round trip for all users, and one string of bytes for each.
+_PACKED_HISTORIES = (
+    "SELECT id, key, (SELECT string_agg("
+    "int4send(item_key) || float8send(value) || int2send(kind) || int8send(time), '') "
+    f"FROM (SELECT item_key, value, kind, time {_EVENTS} AND user_key = users.key "
+    f"ORDER BY time, item_key, kind LIMIT :limit) AS own) {_USERS} AND id = ANY(:ids)"
+)
+_PACKED_EVENT = np.dtype([("items", ">i4"), ("values", ">f8"), ("kinds", ">i2"), ("times", ">i8")])
+
 
 class Dialect(ABC):
     engine: Engine
@@ -62,6 +85,12 @@ class Dialect(ABC):
     @abstractmethod
     def run_repeated(connection: Connection, sql: str, values: dict[str, Any]) -> Any:
         """Run SQL with :named values, planning it once for each connection. Gives a cursor."""
+
+    @abstractmethod
+    def read_histories(
+        self, connection: Connection, ids: list[str], **values: int
+    ) -> Iterable[tuple[str, int, Array]]:
+        """The id, key and first `limit` EVENTs of those users who exist in `dataset` as `published`."""
 
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:
@@ -133,6 +162,13 @@ class Sqlite(Dialect):
     def run_repeated(connection: Connection, sql: str, values: dict[str, Any]) -> Any:
         driver: Any = connection.connection.dbapi_connection
         return driver.execute(sql, values)
+
+    def read_histories(
+        self, connection: Connection, ids: list[str], **values: int
+    ) -> Iterable[tuple[str, int, Array]]:
+        for id_ in ids:
+            if rows := self.run_repeated(connection, _HISTORY, values | {"id": id_}).fetchall():
+                yield id_, rows[0][0], np.fromiter(rows, EVENT, len(rows))[1:]
 
     def lock_schema(self, connection: Connection) -> None:
         """A write transaction already excludes every other."""
@@ -208,10 +244,19 @@ class Postgres(Dialect):
         if sql not in prepared:
             names, handle = list(dict.fromkeys(_NAMED.findall(sql))), f"q{len(prepared)}"
             numbered = _NAMED.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
+            # Left to itself, PostgreSQL would plan a statement anew for each length of an array.
+            cursor.execute("SET plan_cache_mode = force_generic_plan")
             cursor.execute(f"PREPARE {handle} AS {numbered}")
             prepared[sql] = f"EXECUTE {handle}({', '.join(f'%({name})s' for name in names)})"
         cursor.execute(prepared[sql], values)
         return cursor
+
+    def read_histories(
+        self, connection: Connection, ids: list[str], **values: int
+    ) -> Iterable[tuple[str, int, Array]]:
+        rows = self.run_repeated(connection, _PACKED_HISTORIES, values | {"ids": ids}).fetchall()
+        for id_, key, packed in rows:
+            yield id_, key, np.frombuffer(packed or b"", _PACKED_EVENT).astype(EVENT)
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('recengine schema'))")

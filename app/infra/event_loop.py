@@ -1,10 +1,8 @@
 """Short work runs on the event loop, which saves a thread hop. Anything longer must leave it."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _on_loop = ContextVar("on_loop", default=False)
 
@@ -13,10 +11,11 @@ class NeedsThreadError(Exception):
     """Start this work again on a thread. It is raised before anything has changed."""
 
 
-def try_on_loop(work: Callable[[], T]) -> T:
+@contextmanager
+def on_loop() -> Iterator[None]:
     token = _on_loop.set(True)
     try:
-        return work()
+        yield
     finally:
         _on_loop.reset(token)
 

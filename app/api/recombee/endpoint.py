@@ -1,6 +1,7 @@
 """The ASGI application for everything under `/{dataset}/`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -14,9 +15,10 @@ from app.api.bodies import parse_object, read_body
 from app.api.errors import headers_for
 from app.api.recombee import batches
 from app.api.recombee.execution import Answer, WriteCombiner, failure, run_entry
+from app.api.recombee.quick_reads import ReadCombiner
 from app.api.recombee.routing import Entry, match, parse_query
 from app.errors import WrongMethodError
-from app.infra.event_loop import NeedsThreadError, leave_loop, try_on_loop
+from app.infra.event_loop import NeedsThreadError, on_loop
 from app.services.service import NoDatasetError, Service, Session
 from app.services.serving.impressions import ImpressionLog
 from app.services.serving.selection import Caller
@@ -34,17 +36,10 @@ _PREFLIGHT_HEADERS = [
 ]
 
 
-async def _on_loop_if_short(work: Callable[[], T]) -> T:
-    try:
-        return try_on_loop(work)
-    except NeedsThreadError:
-        return await run_in_threadpool(work)
-
-
 class RecombeeEndpoint:
     def __init__(self, service: Service, keys: Keys, impressions: ImpressionLog) -> None:
         self._service, self._keys, self._impressions = service, keys, impressions
-        self._combiner = WriteCombiner(service)
+        self._writes, self._reads = WriteCombiner(service), ReadCombiner(service, self._caller)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] == "OPTIONS":
@@ -66,12 +61,8 @@ class RecombeeEndpoint:
     async def _answer(self, request: Request) -> Answer:
         scope, method = request.scope, request.scope["method"]
         dataset, _, path = scope["raw_path"].decode(errors="replace")[1:].partition("/")
-
-        def admit() -> tuple[int, Caller]:
-            return self._admitted(scope, dataset, lambda session, caller: (session.key, caller))
-
         if path in ("batch/", "batch"):
-            key, caller = await _on_loop_if_short(admit)
+            key, caller = await self._admit(scope, dataset)
             if method != "POST":
                 raise WrongMethodError(f"/batch/ takes POST, not {method}.")
             body = await read_body(request, batches.most_bytes(caller))
@@ -87,21 +78,27 @@ class RecombeeEndpoint:
             params |= parse_object(await read_body(request))
         entry = Entry(route, ids, params)
         if route.mode == "write":
-            key, caller = await _on_loop_if_short(admit)
-            return await self._combiner.write(key, (caller, entry))
+            key, caller = await self._admit(scope, dataset)
+            return await self._writes.write(key, (caller, entry))
+        if route.mode == "quick" and (answer := await self._reads.read(dataset, scope, entry)):
+            return answer
+        run = partial(run_entry, entry=entry)
+        return await run_in_threadpool(self._admitted, scope, dataset, run)
 
-        def run() -> Answer:
-            if route.mode != "quick":
-                leave_loop()
-            return self._admitted(scope, dataset, partial(run_entry, entry=entry))
+    async def _admit(self, scope: Scope, dataset: str) -> tuple[int, Caller]:
+        """The dataset's key, and who is calling."""
+        work = partial(self._admitted, scope, dataset, lambda session, by: (session.key, by))
+        with suppress(NeedsThreadError), on_loop():
+            return work()
+        return await run_in_threadpool(work)
 
-        return await _on_loop_if_short(run)
+    def _caller(self, scope: Scope, session: Session) -> Caller:
+        return Caller(self._impressions, self._keys.access(scope, session.config) == "public")
 
     def _admitted(self, scope: Scope, dataset: str, work: Callable[[Session, Caller], T]) -> T:
         try:
             with self._service.open(dataset) as session:
-                is_public = self._keys.access(scope, session.config) == "public"
-                return work(session, Caller(self._impressions, is_public))
+                return work(session, self._caller(scope, session))
         except NoDatasetError:
             self._keys.access(scope, None)  # only the API key may learn that
             raise

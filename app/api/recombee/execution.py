@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from starlette.concurrency import run_in_threadpool
 
 from app.api.errors import INTERNAL_ERROR, error_body
+from app.api.recombee.lines import Lines
 from app.api.recombee.routes import Call
 from app.api.recombee.routing import Entry
 from app.errors import ForbiddenError, status_of
@@ -74,25 +75,16 @@ class WriteCombiner:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: dict[int, list[tuple[Work, asyncio.Future[Answer]]]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._lines = Lines(self._commit)
 
-    async def write(self, dataset: int, work: Work) -> Answer:
+    def write(self, dataset: int, work: Work) -> asyncio.Future[Answer]:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        if dataset not in self._waiting:
-            self._waiting[dataset] = []
-            task = asyncio.create_task(self._drain(dataset))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-        self._waiting[dataset].append((work, answer))
-        return await answer
+        self._lines.join(dataset, (work, answer))
+        return answer
 
-    async def _drain(self, dataset: int) -> None:
-        while taken := self._waiting[dataset]:
-            self._waiting[dataset] = []
-            work = [pair for pair, _ in taken]
-            answers = await run_in_threadpool(run_all, self._service, dataset, work)
-            for (_, future), answer in zip(taken, answers, strict=True):
-                if not future.cancelled():
-                    future.set_result(answer)
-        del self._waiting[dataset]
+    async def _commit(self, dataset: int, group: list[tuple[Work, asyncio.Future[Answer]]]) -> None:
+        work = [pair for pair, _ in group]
+        answers = await run_in_threadpool(run_all, self._service, dataset, work)
+        for (_, future), answer in zip(group, answers, strict=True):
+            if not future.cancelled():
+                future.set_result(answer)

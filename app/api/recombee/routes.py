@@ -47,6 +47,11 @@ class Route:
         """None stands for an id."""
         return tuple(None if part[:1] == "{" else part for part in self.path[1:].split("/"))
 
+    @cached_property
+    def is_for_user(self) -> bool:
+        """Whether the path's first id is a user's."""
+        return self.path.partition("{")[2].startswith("userId")
+
     def ids_in(self, parts: list[str]) -> list[str] | None:
         """None unless these parts of a path, as many as `segments`, are this route's."""
         ids = []

@@ -1,12 +1,13 @@
-"""One user's events as they are right now."""
+"""Users' events as they are right now."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from sqlalchemy import select
 
-from app.infra.database import Query
-from app.infra.event_loop import is_on_loop, leave_loop
+from app.infra.dialects import EVENT
+from app.infra.event_loop import NeedsThreadError, is_on_loop
 from app.infra.tables import events
 from app.services.entities import ITEMS, events_of
 from app.services.service import Session
@@ -14,34 +15,36 @@ from recengine.arrays import Array
 from recengine.data.histories import Histories
 
 _MOST_EVENTS_ON_LOOP = 2000
-_NO_LIMIT = 2**31 - 1
-
-_EVENT = np.dtype(
-    [("items", np.int32), ("values", np.float32), ("kinds", np.int8), ("times", np.int64)]
-)
-_USER = "FROM users WHERE dataset = :dataset AND id = :id AND source <= :published"
-# One round trip: the first row carries the user's key, and a time that sorts before any event's.
-_OF_USER = Query(
-    f"SELECT key, 0, 0, -2 {_USER} UNION ALL SELECT item_key, value, kind, time FROM events "
-    f"WHERE dataset = :dataset AND user_key = (SELECT key {_USER}) AND source <= :published "
-    "ORDER BY 4, 1, 3 LIMIT :limit"
-)
+_NO_LIMIT = 2**31 - 2
 
 
 class LiveHistory(NamedTuple):
     user: int | None = None
     """The key, if there is such a user."""
-    events: Array = np.zeros(0, _EVENT)
+    events: Array = np.zeros(0, EVENT)
 
     @classmethod
     def read(cls, session: Session, user_id: str | None) -> "LiveHistory":
-        if user_id is None or "\0" in user_id:
+        if user_id is None:
             return cls()
+        if (found := cls.read_all(session, [user_id]).get(user_id)) is None:
+            raise NeedsThreadError
+        return found
+
+    @classmethod
+    def read_all(cls, session: Session, user_ids: Iterable[str]) -> dict[str, "LiveHistory"]:
+        """On the event loop, long histories are left out."""
+        found = dict.fromkeys(user_ids, cls())
         limit = _MOST_EVENTS_ON_LOOP if is_on_loop() else _NO_LIMIT
-        rows = session.run(_OF_USER, id=user_id, limit=limit).fetchall()
-        if len(rows) == limit:
-            leave_loop()
-        return cls(rows[0][0], np.fromiter(rows, _EVENT, len(rows))[1:]) if rows else cls()
+        for user_id, key, own in session.service.database.dialect.read_histories(
+            session.connection,
+            [user_id for user_id in found if "\0" not in user_id],
+            dataset=session.key,
+            published=session.state.published_import,
+            limit=limit,
+        ):
+            found[user_id] = cls(key, own)
+        return {user_id: live for user_id, live in found.items() if len(live.events) < limit}
 
     @property
     def item_keys(self) -> Array:

@@ -1,7 +1,7 @@
 """Applying a request's and its scenario's rules to a ranking."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -38,6 +38,8 @@ class Caller:
     is_public: bool = False
     shown: dict[str | None, set[int]] | None = None
     """With distinctRecomms: the items that each user has been recommended in this batch."""
+    histories: Mapping[str, LiveHistory] | None = None
+    """Some users', read ahead for several requests at once."""
 
 
 class Chosen(NamedTuple):
@@ -57,10 +59,12 @@ class Chosen(NamedTuple):
 _NONE_CHOSEN = Chosen(np.zeros(0, np.int32), np.zeros(0, np.float32), [])
 
 
-def _find_subjects(session: Session, question: Question) -> tuple[LiveHistory, int | None]:
+def _find_subjects(
+    session: Session, caller: Caller, question: Question
+) -> tuple[LiveHistory, int | None]:
     """The user's history and the item's key, for whichever of them the question names."""
     user, item = question.user, question.item
-    live = LiveHistory.read(session, user)
+    live = (caller.histories or {}).get(user or "") or LiveHistory.read(session, user)
     wanted = [(USERS, user)] if user is not None and live.user is None else []
     wanted += [] if item is None else [(ITEMS, item)]
     if not wanted:
@@ -95,7 +99,7 @@ class Selection:
             self.model_id = None
         self.is_by_popularity = is_by_popularity(options.logic or scenario.get("logic"))
 
-        self.live, item = _find_subjects(session, question)
+        self.live, item = _find_subjects(session, caller, question)
         self.user = self.live.user
         rank = rankings.rank_items if self.side is ITEMS else rankings.rank_users
         self.ranking = rank(session, question, self.model_id, self.live, item)
