@@ -7,13 +7,16 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
 import click
-import httpx
 
 from app.cli import demo_shop
+from app.cli.client import Client
+from app.cli.commands.datasets import register_unless_it_exists
+from app.cli.exits import CommandError, raise_for_job
+from app.cli.following import see_through
 from app.infra.settings import Settings
 
 _DATASET = "demo-shop"
@@ -24,17 +27,12 @@ def run_demo(then_exit: bool) -> None:
     key, port = Settings.from_environment().resolve_api_key(), _free_port()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     command = [sys.executable, "-P", "-m", "app.cli", "serve", "--port", str(port)]
-    headers, url = {"authorization": f"Bearer {key}"}, f"http://{_HOST}:{port}"
-    with (
-        subprocess.Popen(command) as server,
-        httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as client,
-    ):
+    url = f"http://{_HOST}:{port}"
+    with subprocess.Popen(command) as server, closing(Client(url, key)) as client:
         try:
             _wait_until_ready(client, server)
             _show(client)
-            click.echo(f"\nBrowse the API at {url}/docs, or ask for yourself:\n")
-            click.echo(f'  curl -H "Authorization: Bearer $({shlex.quote(sys.argv[0])} key)" \\')
-            click.echo(f"    '{url}/{_DATASET}/recomms/users/user-1/items/?count=5'\n")
+            _invite(url, port)
             if not then_exit:
                 click.echo("Still serving. Press Ctrl+C to stop.")
                 with suppress(KeyboardInterrupt):
@@ -51,38 +49,33 @@ def _free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _wait_until_ready(client: httpx.Client, server: subprocess.Popen[bytes]) -> None:
+def _wait_until_ready(client: Client, server: subprocess.Popen[bytes]) -> None:
     while server.poll() is None:
-        with suppress(httpx.TransportError):
-            if client.get("/ready").is_success:
-                return
+        with suppress(CommandError):
+            client.ask("GET", "/ready")
+            return
         time.sleep(0.05)
-    raise click.ClickException("The service did not start; its reason is above.")
+    raise CommandError("The service did not start; its reason is above.")
 
 
-def _checked(response: httpx.Response) -> Any:
-    answer = response.json()
-    if response.is_error or answer.get("status", "succeeded") != "succeeded":
-        raise click.ClickException(
-            answer.get("message") or answer["error"] or "The job did not finish."
-        )
-    return answer
+def _result_of(client: Client, route: str, **request: Any) -> Any:
+    job = see_through(client, client.ask("POST", route, _DATASET, **request))
+    raise_for_job(job)
+    return job["result"]
 
 
-def _show(client: httpx.Client) -> None:
+def _show(client: Client) -> None:
     events, catalogue = demo_shop.generate(customers=1500)
-    base = f"/v1/datasets/{_DATASET}"
-    if client.get(base).status_code == 404:
-        _checked(client.post("/v1/datasets", json={"id": _DATASET}))
-    _checked(client.post(f"{base}/imports?kind=items&wait=600", content=catalogue))
-    imported = _checked(client.post(f"{base}/imports?wait=600", content=events))["result"]
+    register_unless_it_exists(client, _DATASET)
+    _result_of(client, "/v1/datasets/{}/imports", query={"kind": "items"}, content=catalogue)
+    imported = _result_of(client, "/v1/datasets/{}/imports", content=events)
     click.echo(
         "Imported {interactions:,} events of {users:,} users on {items} items.".format(**imported)
     )
 
     plan = {"budget": {"trials": 10}, "seed": 0}
-    tuned = _checked(client.post(f"{base}/tuning-jobs?wait=600", json=plan))["result"]
-    _checked(client.post(f"{base}/models/{tuned['modelId']}/promote"))
+    tuned = _result_of(client, "/v1/datasets/{}/tuning-jobs", body=plan)
+    client.ask("POST", "/v1/datasets/{}/models/{}/promote", _DATASET, tuned["modelId"])
     model, popularity = (tuned["test"][name][tuned["metric"]] for name in ("model", "popularity"))
     click.echo(
         f"Tuned {tuned['algorithm']} in {tuned['trials']} trials. On held-out events its "
@@ -90,7 +83,18 @@ def _show(client: httpx.Client) -> None:
     )
     rows = list(csv.reader(events.decode().splitlines()))
     for user in ("user-1", "user-2", "user-3"):
-        answer = _checked(client.get(f"/{_DATASET}/recomms/users/{user}/items/?count=4"))
+        answer = client.ask(
+            "GET", "/{}/recomms/users/{}/items/", _DATASET, user, query={"count": 4}
+        )
         seen = list(dict.fromkeys(item for owner, item, *_ in rows if owner == user))
         click.echo(f"\n{user} looked at: {', '.join(seen[:4])}")
         click.echo(f"     recommended: {', '.join(item['id'] for item in answer['recomms'])}")
+
+
+def _invite(url: str, port: int) -> None:
+    program = shlex.quote(sys.argv[0])
+    setting = "" if port == _USUAL_PORT else f"RECENGINE_URL={url} "
+    click.echo(f"\nBrowse the API at {url}/docs, or ask for yourself:\n")
+    click.echo(f"  {setting}{program} recommend {_DATASET} user-1")
+    click.echo(f'  curl -H "Authorization: Bearer $({program} key)" \\')
+    click.echo(f"    '{url}/{_DATASET}/recomms/users/user-1/items/?count=5'\n")

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -7,28 +8,83 @@ from typing import Any
 
 import click
 
+from app.cli.commands import (
+    datasets,
+    imports,
+    jobs,
+    models,
+    recommending,
+    registries,
+    scenarios,
+    tuning,
+)
+from app.cli.exits import CommandError, Exit
+
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_CLIENT_COMMANDS = {
+    "Get recommendations from a running service": [
+        tuning.tune,
+        tuning.train,
+        recommending.recommend,
+        recommending.similar,
+        recommending.explain,
+        recommending.predict,
+    ],
+    "Manage it": [
+        datasets.datasets,
+        imports.imports,
+        jobs.jobs,
+        models.models,
+        scenarios.scenarios,
+        registries.algorithms,
+        registries.strategies,
+    ],
+}
 
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = {"Run the service": [demo, serve, worker, migrate, key]} | _CLIENT_COMMANDS
+        for heading, commands in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(66)) for c in commands])
+
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack an id's letters
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             return super().invoke(ctx)
         except (click.exceptions.Exit, click.ClickException):
             raise
+        except (KeyboardInterrupt, click.Abort):
+            ctx.exit(Exit.INTERRUPTED)
+        except BrokenPipeError:
+            # Or Python would fail again, and loudly, when it flushes at its exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(Exit.CLOSED_PIPE)
+        except (OSError, UnicodeError) as error:
+            raise CommandError(str(error)) from None
         except Exception as error:
             from recengine import RecengineError
 
-            if isinstance(error, RecengineError | OSError):
+            if isinstance(error, RecengineError):
                 cause = getattr(error.__cause__, "orig", None)
                 raise click.ClickException(f"{error} ({cause})" if cause else str(error)) from None
             raise
 
 
-@click.group(cls=_Commands)
+@click.group(
+    cls=_Commands,
+    commands=[command for section in _CLIENT_COMMANDS.values() for command in section],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="recengine")
 def main() -> None:
-    """A self-hosted recommender service. Settings come from RECENGINE_* environment variables."""
+    """A self-hosted recommender service. Settings come from RECENGINE_* environment variables.
+
+    Commands call the service at RECENGINE_URL (http://127.0.0.1:8000) with RECENGINE_API_KEY, or
+    with the key in this machine's data folder.
+    """
 
 
 @main.command()
@@ -90,7 +146,7 @@ def key() -> None:
 @main.command()
 @click.option("--exit", "then_exit", is_flag=True, help="Stop after printing the recommendations.")
 def demo(then_exit: bool) -> None:
-    """Start the service, load a generated shop, tune a model and print recommendations."""
+    """Serve a generated shop, tune a model and print recommendations."""
     from app.cli.demo import run_demo
 
     run_demo(then_exit)

@@ -1,0 +1,1 @@
+"""The client commands: each is a few calls to a running service."""

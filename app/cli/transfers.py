@@ -1,0 +1,64 @@
+"""Sending and receiving files, a piece at a time."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from app.cli import progress
+from app.cli.exits import CommandError
+
+if TYPE_CHECKING:
+    from app.cli.client import Client
+
+STANDARD_STREAM = Path("-")
+FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+
+_PIECE_BYTES = 1 << 20
+
+
+def _counted(pieces: Iterable[bytes], size: int | None, update: progress.Update) -> Iterator[bytes]:
+    done = 0
+    for piece in pieces:
+        yield piece
+        done += len(piece)
+        update(done / size if size else None, f"{done / 1e6:,.1f} MB")
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[tuple[BinaryIO, int | None]]:
+    """With its size, unless it is a pipe."""
+    if file == STANDARD_STREAM:
+        yield sys.stdin.buffer, None
+        return
+    with file.open("rb") as stream:
+        status = os.fstat(stream.fileno())
+        yield stream, status.st_size if stat.S_ISREG(status.st_mode) else None
+
+
+def _pieces(stream: BinaryIO, file: Path, size: int | None) -> Iterator[bytes]:
+    sent = 0
+    while piece := stream.read(_PIECE_BYTES):
+        if size is not None and sent + len(piece) > size:
+            break
+        sent += len(piece)
+        yield piece
+    if piece or size not in (None, sent):
+        raise CommandError(f"{file} changed while it was sent. Wait until it is written.")
+    if not sent:
+        raise CommandError(f"{name_of(file)} is empty.")
+
+
+def name_of(file: Path) -> str:
+    return "standard input" if file == STANDARD_STREAM else click.format_filename(file.name)
+
+
+def upload(client: "Client", route: str, dataset: str, file: Path, query: Mapping[str, Any]) -> Any:
+    with _reading(file) as (stream, size), progress.showing("Upload") as update:
+        pieces = _counted(_pieces(stream, file, size), size, update)
+        return client.ask("POST", route, dataset, query=query, content=pieces, size=size)
