@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import psutil
 
@@ -14,11 +14,21 @@ from recengine.errors import InvalidInputError, TrainingError
 from recengine.model import Model
 from recengine.parallel.pool import Cores, Pool, single_threaded_blas, usable_cores
 from recengine.parallel.processes import ProcessPool
+from recengine.scoring.base import Scorer
 
 Backend: TypeAlias = Literal["threads", "processes"]
 Progress: TypeAlias = Callable[[float], None]
 
 _POOLS: dict[Backend, Callable[[Cores], Pool]] = {"threads": Pool, "processes": ProcessPool}
+
+
+class Recipe(NamedTuple):
+    algorithm: str
+    params: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        return cls(model.algorithm, model.params)
 
 
 def train(
@@ -62,25 +72,47 @@ def fit(
     on_progress: Progress = lambda share: None,
 ) -> Model:
     """`on_progress` hears the share done after each epoch, and may raise to stop the training."""
+    with closing(_POOLS[backend](cores)) as pool:
+        return fit_on(pool, data, algorithm, params, seed, lambda share, _: on_progress(share))
+
+
+def fit_on(
+    pool: Pool,
+    data: Dataset,
+    algorithm: Algorithm[Any],
+    params: Params,
+    seed: int,
+    after_epoch: Callable[[float, Callable[[], Model]], None] = lambda share, so_far: None,
+) -> Model:
+    """`after_epoch` is given the share done, and a function that gives the model so far."""
     data.require_liking()
     algorithm.require_data(data, params)
     params = params.for_data(data)
-    needed, free = algorithm.memory(data, params), psutil.virtual_memory().available
+    needed, free = algorithm.memory(data, params), free_memory()
     if needed > free:
         raise TrainingError(
             f"Not enough memory: {algorithm.name} needs about {needed / 1e9:.1f} GB with these "
             f"parameters, and {free / 1e9:.1f} GB is free. Choose a smaller model."
         )
-    with single_threaded_blas(), closing(_POOLS[backend](cores)) as pool:
+
+    def so_far() -> Model:
+        return model_of(data, Recipe(algorithm.name, params.model_dump()), trainer.export())
+
+    with single_threaded_blas():
         trainer = algorithm.trainer(data, params, pool, seed)
         for epoch in range(trainer.epochs):
             trainer.step()
-            on_progress((epoch + 1) / trainer.epochs)
-        scorer = trainer.export()
-    fallback = popularity(data.histories)
-    recipe = algorithm.name, params.model_dump()
+            after_epoch((epoch + 1) / trainer.epochs, so_far)
+        return so_far()
+
+
+def free_memory() -> int:
+    return int(psutil.virtual_memory().available)
+
+
+def model_of(data: Dataset, recipe: Recipe, scorer: Scorer) -> Model:
     # Personal data stays out of the files of models that have no use for it.
     histories = (
         data.histories if scorer.uses_user_properties else data.histories.with_properties(None)
     )
-    return Model(*recipe, scorer, data.items, fallback, data.users, histories)
+    return Model(*recipe, scorer, data.items, popularity(data.histories), data.users, histories)

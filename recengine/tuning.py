@@ -9,25 +9,32 @@ from typing import Any
 from recengine.algorithms.registry import find_algorithm
 from recengine.data.dataset import Dataset
 from recengine.data.ratings import has_ratings, has_times
-from recengine.errors import TrainingError
+from recengine.errors import RecengineError, TrainingError
+from recengine.evaluation.answers import Answers
 from recengine.evaluation.evaluator import (
+    answer,
     hidden_ratings,
     score_fold,
-    score_fully,
     score_mean_rating,
+    with_companions,
 )
 from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
-from recengine.evaluation.splits import make_folds
 from recengine.model import Model
 from recengine.parallel.pool import Cores, Pool
-from recengine.search.plan import Plan
+from recengine.search.holdout import folds_of
+from recengine.search.importance import importance
+from recengine.search.plan import Budget, Plan
 from recengine.search.runners import LocalRunner, OpenRunner
-from recengine.search.search import Search
+from recengine.search.search import Search, Setting
+from recengine.search.tasks import StoppedError, TimedPool, explained
 from recengine.search.trials import Trial
-from recengine.training import Progress, fit, fixed_cores
+from recengine.search.turns import TurnSearch
+from recengine.training import Progress, Recipe, fit_on, fixed_cores
 
 _SEARCH_SHARE = 0.9  # of the progress that is reported
+_ACTIVE_SHARE = 0.5  # of the budget, at most
+_CAUTION = 1.15
 
 
 @dataclass(frozen=True)
@@ -35,13 +42,46 @@ class Study:
     model: Model
     """The best trial's parameters, trained on all the data."""
     best: Trial
+    """With constraints or a trade-off, it need not have the highest score."""
     trials: list[Trial]
     validation: dict[str, dict[str, float]]
     """The metrics of the `model` and of `popularity`, on the data that chose the model. Beside
     a model that predicts ratings stand the errors of always predicting the `meanRating`."""
     test: dict[str, dict[str, float]]
-    """The same on data that played no part in the choice."""
+    """The same on data that played no part in the choice, and those of the `active` recipe."""
     split: dict[str, Any]
+    budget: Budget
+    answers: dict[str, Answers]
+    """What the `model`, `popularity` and the `active` recipe answered on the test data."""
+    active_error: str | None
+    """Why an active recipe that was given has no answers."""
+    front: list[Trial]
+    """With a trade-off, the Pareto front, the most accurate trial first."""
+    notes: list[str]
+    """What was sampled, skipped or not reached."""
+    narrowing: dict[str, Any]
+    """For each algorithm, what Algorithm 4 fixed and narrowed."""
+
+    @property
+    def unmet(self) -> list[str]:
+        """The constraints that the model breaks, because no trial met them all."""
+        return self.best.unmet
+
+    @property
+    def importance(self) -> dict[str, dict[str, float]]:
+        """For each algorithm, how much each parameter mattered."""
+        return importance(self.trials)
+
+    @property
+    def findings(self) -> dict[str, Any]:
+        """As JSON."""
+        return {
+            "notes": self.notes,
+            "unmet": self.unmet,
+            "front": [trial.number for trial in self.front],
+            "narrowing": self.narrowing,
+            "importance": self.importance,
+        }
 
 
 def tune(
@@ -50,9 +90,12 @@ def tune(
     trials: int | None = None,
     seconds: float | None = None,
     threads: int | None = None,
+    against: Model | None = None,
     **options: Any,
 ) -> Study:
     """Search for the best model. The options are the fields of `Plan`, as in a tuning job.
+
+    The recipe of the model given as `against` is trained and tested on the same data as the winner.
 
     >>> import numpy as np
     >>> data = Dataset.from_matrix(np.random.default_rng(0).random((200, 30)) < 0.2)
@@ -61,7 +104,8 @@ def tune(
     (3, ['model', 'popularity'])
     """
     plan = Plan.parse({"budget": {"trials": trials, "seconds": seconds}} | options)
-    return run_study(data, plan, fixed_cores(threads))
+    active = None if against is None else Recipe.of(against)
+    return run_study(data, plan, fixed_cores(threads), active=active)
 
 
 def run_study(
@@ -73,62 +117,130 @@ def run_study(
     on_trial: Callable[[Trial], None] = lambda trial: None,
     on_progress: Progress = lambda share: None,
     precedents: Sequence[Trial] = (),
+    active: Recipe | None = None,
     open_runner: OpenRunner = LocalRunner,
 ) -> Study:
     """Continue from the `earlier` trials of the same plan and data, if there are any.
 
-    `precedents` are trials of another search on this dataset. With an `als` one among them, `cdl`
-    starts from the best, and needs no `als` search of its own.
+    `precedents` are good trials of other searches on this dataset, the most trusted first. `auto`
+    starts from them, and `cdl` from the best `als` one. `active` is the recipe to compare with.
     """
-    started = time.time() - seconds_spent
-    data.require_liking()
-    for name in plan.algorithms:
-        find_algorithm(name).require(data.item_properties.types, data.user_properties.types)
-    plan.require_events(has_ratings(data.histories), has_times(data.histories))
-    seed = plan.seed or 0
-    folds = make_folds(data, plan.split, seed)
-    metric = Metric.parse(plan.metric)
-    if metric.is_error:
+    began, budget = time.time() - seconds_spent, plan.budget.for_data(data)
+    _require_data(data, plan)
+    folds = folds_of(data, plan)
+    if plan.rating_error:
         for fold in (folds.validation, folds.test):
             hidden_ratings(fold)
+
+    examiner, pool = _Examiner(plan, folds.test), TimedPool(cores, None)
+    popular = Recipe("popular", {})
+    examiner.enter("popularity", examiner.train(popular, folds.test.train, pool), pool)
+    baseline = examiner.train(popular, folds.validation.train, pool)
+    popularity = score_fold(baseline, folds.validation, examiner.metrics_of(baseline), pool)
+    active_error = None
+    if active is not None:
+        active_error = examiner.enter_active(active, cores, budget)
+        precedents = [Trial(number=0, **active._asdict()), *precedents]
 
     def report(trial: Trial) -> None:
         on_trial(trial)
         on_progress(_SEARCH_SHARE * search.share_done)
 
-    def trained(on: Dataset, name: str, params: dict[str, Any]) -> Model:
-        algorithm = find_algorithm(name)
-        return fit(on, algorithm, algorithm.parse(params), seed, cores)
-
-    validation_baseline, test_baseline = (
-        score_fold(trained(fold.train, "popular", {}), fold, metric.with_siblings(), Pool(cores))
-        for fold in (folds.validation, folds.test)
-    )
-    budget = plan.budget.for_data(data)
-    at_once = plan.parallel_trials or (1 if plan.is_repeatable else None)
-    with closing(open_runner(folds.validation, cores, at_once)) as runner:
-        search = Search(
-            plan, budget, folds.validation, runner, started, earlier, report, precedents
-        )
-        search.run()
+    is_compared = "active" in examiner.answers
+    setting = Setting(plan, budget, data, folds.validation, cores, began, precedents, is_compared)
+    runner = open_runner(folds.validation, cores, plan.most_at_once)
+    search: Search = TurnSearch(setting, runner, earlier, report)
+    search.run()
     if (best := search.best) is None:
-        raise TrainingError(f"Every trial failed. The first said: {search.entrants[0].error}")
+        first = (search.entrants or search.trials)[0]
+        raise TrainingError(f"Every trial failed. The first said: {first.error}")
 
-    recipe = best.algorithm, best.params
-    test = score_fully(trained(folds.test.train, *recipe), folds.test, metric, Pool(cores))
+    recipe, notes = Recipe(best.algorithm, best.params), search.notes
+    if best.unmet:
+        notes.append(f"No trial met the constraints. The nearest won: {'; '.join(best.unmet)}.")
+    tested = search.take_model(best)
+    if tested is None or is_compared or _has_time_for_both(search, best, setting, folds.test):
+        del tested  # so that two models are never held at once
+        examiner.enter("model", examiner.train(recipe, folds.test.train, pool), pool)
+    else:
+        notes.append(
+            "To keep within the budget, the winner was not trained again for the test. The test "
+            "figures are of the model that was validated, which learnt from fewer events."
+        )
+        examiner.enter("model", tested, pool)
+        del tested
     on_progress((1 + _SEARCH_SHARE) / 2)
     return Study(
-        model=trained(data, *recipe),
+        model=examiner.train(recipe, data, pool),
         best=best,
         trials=search.trials,
-        validation=_beside_baselines(best.metrics, validation_baseline, folds.validation),
-        test=_beside_baselines(test, test_baseline, folds.test),
+        validation=_beside_mean_rating(
+            {"model": best.metrics, "popularity": popularity}, folds.validation
+        ),
+        test=_beside_mean_rating(examiner.results, folds.test),
         split=folds.describe(),
+        budget=budget,
+        answers=examiner.answers,
+        active_error=active_error,
+        front=plan.objective.front(search.entrants),
+        notes=notes + ([active_error] if active_error else []),
+        narrowing=search.narrowed(),
     )
 
 
-def _beside_baselines(
-    model: dict[str, float], popularity: dict[str, float], fold: Fold
+class _Examiner:
+    """Trains recipes, and keeps what their models answer on the test fold."""
+
+    def __init__(self, plan: Plan, fold: Fold) -> None:
+        self._asked, self._seed, self._fold = plan.objective.metrics, plan.seed or 0, fold
+        self.answers: dict[str, Answers] = {}
+        self.results: dict[str, dict[str, float]] = {}
+
+    def train(self, recipe: Recipe, data: Dataset, pool: TimedPool) -> Model:
+        algorithm = find_algorithm(recipe.algorithm)
+        params = algorithm.parse(recipe.params)
+        return fit_on(pool, data, algorithm, params, self._seed, lambda *_: pool.check())
+
+    def metrics_of(self, model: Model) -> list[Metric]:
+        metrics = with_companions(self._asked, model, self._fold)
+        return [metric for metric in metrics if model.predicts_ratings or not metric.is_error]
+
+    def enter(self, name: str, model: Model, pool: Pool) -> None:
+        metrics = self.metrics_of(model)
+        self.answers[name] = answer(model, self._fold, metrics, pool)
+        self.results[name] = self.answers[name].values(metrics)
+
+    def enter_active(self, recipe: Recipe, cores: Cores, budget: Budget) -> str | None:
+        """Gives the reason, if it cannot be done."""
+        deadline = budget.seconds and time.time() + _ACTIVE_SHARE * budget.seconds
+        pool = TimedPool(cores, deadline)
+        try:
+            with explained():
+                self.enter("active", self.train(recipe, self._fold.train, pool), pool)
+        except StoppedError:
+            return (
+                "The active model was not compared: training it again takes over half of the "
+                "budget. Raise budget.seconds."
+            )
+        except RecengineError as error:
+            return f"The active model was not compared, as it cannot be trained again. {error}"
+        return None
+
+
+def _require_data(data: Dataset, plan: Plan) -> None:
+    data.require_liking()
+    for name in plan.algorithms:
+        find_algorithm(name).require(data.item_properties.types, data.user_properties.types)
+    plan.require_events(has_ratings(data.histories), has_times(data.histories))
+
+
+def _has_time_for_both(search: Search, best: Trial, setting: Setting, test: Fold) -> bool:
+    """For a fit to be tested, besides the one to be served."""
+    fits = sum(search.training_seconds(best, data) for data in (test.train, setting.data))
+    return time.time() + _CAUTION * (fits + best.scoring_seconds) < setting.ends
+
+
+def _beside_mean_rating(
+    results: dict[str, dict[str, float]], fold: Fold
 ) -> dict[str, dict[str, float]]:
-    results = {"model": model, "popularity": popularity}
-    return results | ({"meanRating": score_mean_rating(fold)} if "rmse" in model else {})
+    return results | ({"meanRating": score_mean_rating(fold)} if "rmse" in results["model"] else {})

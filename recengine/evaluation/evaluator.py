@@ -1,5 +1,6 @@
 """Scoring a model on a fold, through the same ranking that serves it."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,25 +15,52 @@ from recengine.data.properties import Properties
 from recengine.data.ratings import latest_ratings
 from recengine.data.vocabulary import Vocabulary
 from recengine.errors import InvalidInputError
+from recengine.evaluation.answers import Answers
 from recengine.evaluation.folds import Fold, HiddenRatings
-from recengine.evaluation.metrics import COVERAGE, ERRORS, PER_LIST, Metric
+from recengine.evaluation.metrics import ERRORS, Metric
 from recengine.model import Model
 from recengine.parallel.pool import Pool, single_threaded_blas
+from recengine.scoring.shortlists import shortlister_for
+
+_TIMED_LISTS = 5
+
+
+def answer(model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool) -> Answers:
+    """The lists and the predictions that these metrics need."""
+    count = max(metric.cutoff for metric in metrics)
+    items = np.zeros((len(fold), 0), np.int32)
+    if count:
+        allowed = None if fold.candidates is None else fold.candidates[: len(model.items)]
+        shown = _for_model(fold.shown, model)
+        found = model.rank(shown, count, fold.exclude_seen, pool, allowed).items
+        items = np.pad(found, ((0, 0), (0, count - found.shape[1])), constant_values=-1)
+    has_errors = any(metric.is_error for metric in metrics)
+    return Answers(fold, items, _misses(model, fold) if has_errors else None)
 
 
 def score_fold(model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool) -> dict[str, float]:
-    of_lists = [metric for metric in metrics if not metric.is_error]
-    values = _score_lists(model, fold, of_lists, pool) if of_lists else {}
-    if len(of_lists) < len(metrics):
-        values |= _score_ratings(model, fold)
-    return {str(metric): values[str(metric)] for metric in metrics}
+    return answer(model, fold, metrics, pool).values(metrics)
 
 
-def score_fully(model: Model, fold: Fold, metric: Metric, pool: Pool) -> dict[str, float]:
-    """This metric, and every other that applies to the model and the fold."""
-    has_errors = metric.is_error or (model.predicts_ratings and fold.ratings is not None)
+def with_companions(metrics: Sequence[Metric], model: Model, fold: Fold) -> list[Metric]:
+    """These metrics, and every other that applies to the model and the fold at the first's cutoff."""
+    has_errors = model.predicts_ratings and fold.ratings is not None
     errors = [Metric(name) for name in ERRORS] if has_errors else []
-    return score_fold(model, fold, metric.with_siblings() + errors, pool)
+    return list(dict.fromkeys([*metrics[0].with_siblings(), *errors, *metrics]))
+
+
+def list_milliseconds(model: Model, fold: Fold) -> float:
+    """The median time to make one list of ten as the service does, from a history in memory."""
+    shortlister, allowed = shortlister_for(model.scorer), np.ones(len(model.items), bool)
+    lengths = np.diff(fold.shown.offsets)
+    usual = np.argsort(lengths)[np.count_nonzero(lengths == 0) :]
+    seconds = []
+    with single_threaded_blas():
+        for row in usual[(np.arange(_TIMED_LISTS) * 2 + 1) * len(usual) // (2 * _TIMED_LISTS)]:
+            history, started = fold.shown.slice(row, row + 1), time.perf_counter()
+            shortlister.for_history(history)(10, allowed, None)
+            seconds.append(time.perf_counter() - started)
+    return round(1000 * float(np.median(seconds)), 3)
 
 
 def hidden_ratings(fold: Fold) -> HiddenRatings:
@@ -47,10 +75,11 @@ def hidden_ratings(fold: Fold) -> HiddenRatings:
 def score_mean_rating(fold: Fold) -> dict[str, float]:
     """The errors of always predicting the mean of the training ratings."""
     mean = latest_ratings(fold.train.histories).values.mean(dtype=float)
-    return _errors(mean - hidden_ratings(fold).hidden.values)
+    misses = mean - hidden_ratings(fold).hidden.values
+    return {name: error(misses) for name, error in ERRORS.items()}
 
 
-def _score_ratings(model: Model, fold: Fold) -> dict[str, float]:
+def _misses(model: Model, fold: Fold) -> Array:
     scorer, ratings = model.rating_scorer, hidden_ratings(fold)
     hidden = ratings.hidden
     items = np.where(hidden.items < len(model.items), hidden.items, -1)
@@ -58,45 +87,14 @@ def _score_ratings(model: Model, fold: Fold) -> dict[str, float]:
         predicted = scorer.predict(
             _for_model(ratings.shown, model), hidden.rows, items, hidden.times
         )
-    return _errors(predicted - hidden.values)
-
-
-def _errors(misses: Array) -> dict[str, float]:
-    return {name: error(misses) for name, error in ERRORS.items()}
+    misses: Array = predicted - hidden.values
+    return misses
 
 
 def _for_model(shown: Histories, model: Model) -> Histories:
     if shown.item_count > len(model.items):  # the extra items are all hidden ones
         return replace(shown, item_count=len(model.items))
     return shown
-
-
-def _score_lists(
-    model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool
-) -> dict[str, float]:
-    """Each metric's mean over users; a user with several lists counts once."""
-    longest = max(metric.cutoff for metric in metrics)
-    shown = _for_model(fold.shown, model)
-    allowed = None if fold.candidates is None else fold.candidates[: len(model.items)]
-    items = model.rank(shown, longest, pool=pool, allowed=allowed).items
-    keys = np.arange(len(items))[:, None] * fold.hidden.width + items
-    hits = np.zeros((len(items), longest), bool)
-    hits[:, : items.shape[1]] = np.isin(keys, fold.hidden.keys) & (items >= 0)
-    _, owners, lists_of_user = np.unique(fold.users, return_inverse=True, return_counts=True)
-    weights = 1 / lists_of_user[owners]
-
-    def value(metric: Metric) -> float:
-        if metric.name == COVERAGE:
-            offered = fold.hidden.width if fold.candidates is None else fold.candidates.sum()
-            return _coverage(items[:, : metric.cutoff], offered)
-        per_list = PER_LIST[metric.name](hits[:, : metric.cutoff], fold.hidden.lengths)
-        return float(np.average(per_list, weights=weights))
-
-    return {str(metric): value(metric) for metric in metrics}
-
-
-def _coverage(items: Array, catalogue_size: int) -> float:
-    return float(np.count_nonzero(np.bincount(items[items >= 0])) / catalogue_size)
 
 
 def evaluate(

@@ -10,6 +10,8 @@ from recengine.errors import InvalidInputError, unknown_name
 from recengine.evaluation.metrics import Metric
 from recengine.evaluation.splits import Split
 from recengine.options import Options
+from recengine.search.narrowing import Narrowing
+from recengine.search.objectives import Bounds, Objective, parse_measure
 from recengine.search.space import Space
 from recengine.search.strategies.base import Strategy
 from recengine.search.strategies.registry import create_strategy
@@ -39,6 +41,14 @@ class Plan(Options):
     budget: Budget = Budget()
     """By default 30 trials, within one to ten minutes according to the data's size."""
     metric: str = "ndcg@10"
+    trade_off: str | None = None
+    """A second metric, such as `coverage@10`, or `latency`. The search then seeks the Pareto front
+    of the two, and the trial on it with the best product wins."""
+    constraints: dict[str, Bounds] = {}
+    """A `min` or a `max` for any metric, or for `latency` in milliseconds."""
+    narrowing: Narrowing | None = None
+    """Algorithm 4: a random phase and a small grid that fix or narrow parameters first. `{}` takes
+    the defaults."""
     space: dict[str, Any] = {}
     """For each parameter a fixed value, a list of choices, or `{"low", "high", "log"}`. Under an
     algorithm's name they apply to it alone."""
@@ -59,52 +69,85 @@ class Plan(Options):
     def _check_metric(cls, metric: str) -> str:
         return str(Metric.parse(metric))
 
+    @field_validator("trade_off")
+    @classmethod
+    def _check_trade_off(cls, name: str | None) -> str | None:
+        return name if name is None else parse_measure(name)
+
+    @field_validator("constraints")
+    @classmethod
+    def _check_constraints(cls, constraints: dict[str, Bounds]) -> dict[str, Bounds]:
+        parsed = {parse_measure(name): bounds for name, bounds in constraints.items()}
+        if len(parsed) < len(constraints):
+            raise ValueError("a metric is named twice; give its min and max in one entry")
+        return parsed
+
     @model_validator(mode="after")
     def _check_search(self) -> Self:
+        if self.trade_off == self.metric:
+            raise ValueError("tradeOff must differ from metric, as coverage@10 does from recall@10")
+        if self.narrowing:
+            self.narrowing.require_room(self.budget.trials, len(self.algorithms))
         self.create_strategy()
         self.spaces()
-        if self._is_for_ratings:
+        if self.rating_error:
             self._check_ratings_are_predicted()
         return self
 
     @property
-    def _is_for_ratings(self) -> bool:
-        return Metric.parse(self.metric).is_error
+    def objective(self) -> Objective:
+        return Objective(Metric.parse(self.metric), self.trade_off, self.constraints)
+
+    @property
+    def candidates(self) -> list[str]:
+        """The algorithms that the search may train."""
+        return self.algorithms
+
+    @property
+    def rating_error(self) -> Metric | None:
+        """The first error of predicted ratings that the objective speaks of, if any."""
+        return next((metric for metric in self.objective.metrics if metric.is_error), None)
 
     def _check_ratings_are_predicted(self) -> None:
-        if self.split.method == "leave-last-out":
+        if self.split.hides_only_likes:
             raise ValueError(
-                f"{self.metric} cannot be measured with the split 'leave-last-out', which hides "
-                "liked items. Choose 'time', 'random' or 'users'"
+                f"{self.rating_error} cannot be measured with the split {self.split.method!r}, "
+                "which hides liked items. Choose 'time', 'random' or 'users'"
             )
         for name in self.algorithms:
             if not ALGORITHMS[name].predicts_ratings:
                 able = ", ".join(n for n, other in ALGORITHMS.items() if other.predicts_ratings)
                 raise ValueError(
-                    f"{name} predicts no ratings, so it has no {self.metric}. Choose a metric such "
+                    f"{name} predicts no ratings, so it has no {self.rating_error}. Choose a metric such "
                     f"as ndcg@10, or algorithms that predict ratings: {able}"
                 )
             for key, value in ALGORITHMS[name].rating_params.items():
                 if self.overrides(name)[key] != value:
                     raise ValueError(
-                        f"{name} has an {self.metric} only if {key} is {value!r}. "
+                        f"{name} has an {self.rating_error} only if {key} is {value!r}. "
                         f"Remove {key} from space"
                     )
 
     def require_events(self, has_ratings: bool, has_times: bool) -> None:
         """Refuse events that lack what the metric, an algorithm or its fixed parameters need."""
-        if self._is_for_ratings and not has_ratings:
+        if self.rating_error and not has_ratings:
             raise InvalidInputError(
-                f"{self.metric} measures predicted ratings, and this dataset has no ratings. "
+                f"{self.rating_error} measures predicted ratings, and this dataset has no ratings. "
                 "Import some, or choose a metric such as ndcg@10."
             )
         for name, space in self.spaces().items():
-            params = ALGORITHMS[name].parse(space.fixed | space.start)
+            params = ALGORITHMS[name].parse(space.params(space.start))
             ALGORITHMS[name].require_events(has_ratings, has_times, params)
 
     @property
     def is_repeatable(self) -> bool:
         return self.seed is not None and self.budget.trials is not None
+
+    @property
+    def most_at_once(self) -> int | None:
+        """A trial that is chosen while others run would depend on which of them had ended."""
+        is_in_order = self.narrowing is not None or self.create_strategy().reads_results
+        return self.parallel_trials or (1 if self.is_repeatable and is_in_order else None)
 
     def create_strategy(self) -> Strategy:
         return create_strategy(self.strategy, self.strategy_options)
@@ -121,5 +164,5 @@ class Plan(Options):
         """The part of `space` that applies to this algorithm."""
         fields = ALGORITHMS[algorithm].params.model_fields
         general = {key: spec for key, spec in self.space.items() if key in fields}
-        required = ALGORITHMS[algorithm].rating_params if self._is_for_ratings else {}
+        required = ALGORITHMS[algorithm].rating_params if self.rating_error else {}
         return dict(required) | general | dict(self.space.get(algorithm, {}))

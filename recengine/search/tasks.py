@@ -1,33 +1,73 @@
-"""One trial as a message, and running it."""
+"""One trial's work: training a model and scoring it, in whichever process is given the task."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from recengine.algorithms.registry import find_algorithm
-from recengine.errors import RecengineError
-from recengine.evaluation.evaluator import score_fully
+from recengine.errors import RecengineError, TrainingError
+from recengine.evaluation.evaluator import list_milliseconds, score_fold, with_companions
 from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
 from recengine.model import Model
 from recengine.options import Options
-from recengine.parallel.pool import Cores, Pool
+from recengine.parallel.pool import Cores, Part, Pool, Result
 from recengine.search.trials import Trial
-from recengine.training import fit
+from recengine.training import fit_on
+
+_SHARE_BEFORE_JUDGING = 0.3
+OUT_OF_TIME = "The time budget ended first."
 
 
-class _OutOfTimeError(Exception):
-    pass
+class StoppedError(TrainingError):
+    """The work was given up, through no fault of the model."""
 
 
 class Task(Options):
-    """With the validation fold, all that a trial needs. It may travel to another machine as JSON."""
-
     trial: Trial
     metric: str
-    seed: int
+    also: list[str] = []
+    """Further metrics to report."""
+    seed: int = 0
+    began: float | None = None
+    """When the search did."""
     deadline: float | None = None
-    """In epoch seconds, which unlike a monotonic clock mean the same in every process."""
+    """Both in epoch seconds, which unlike a monotonic clock mean the same in every process."""
+    bar: float | None = None
+    """The trial is hopeless if it scores less after a third of its epochs."""
+
+
+class TimedPool(Pool):
+    """Starts no part after the deadline, which makes a long epoch or evaluation interruptible."""
+
+    def __init__(self, cores: Cores, deadline: float | None) -> None:
+        super().__init__(cores)
+        self._deadline = deadline
+
+    def check(self) -> None:
+        if self._deadline is not None and time.time() > self._deadline:
+            raise StoppedError(OUT_OF_TIME)
+
+    def map(self, work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+        def in_time(part: Part) -> Result:
+            self.check()
+            return work(part)
+
+        return super().map(in_time, parts)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Whatever goes wrong inside becomes an error whose message can be shown."""
+    try:
+        yield
+    except RecengineError:
+        raise
+    except MemoryError:
+        raise TrainingError("Ran out of memory. Choose a smaller model.") from None
+    except Exception as error:
+        raise TrainingError(f"{type(error).__name__}: {error}") from error
 
 
 def run_trial(
@@ -35,28 +75,48 @@ def run_trial(
     fold: Fold,
     cores: Cores,
     keep: Callable[[Trial, Model], None] = lambda trial, model: None,
+    model: Model | None = None,
 ) -> Trial:
-    """Never raises: whatever goes wrong is this trial's result, and the search goes on."""
+    """Never raises: whatever goes wrong is this trial's result, and the search goes on.
 
-    def check_deadline(share_done: float) -> None:
-        if share_done < 1 and task.deadline is not None and time.time() > task.deadline:
-            raise _OutOfTimeError
-
-    started = time.perf_counter()
-    outcome: dict[str, Any]
+    `keep` is given the model of a trial that succeeds. A `model` that exists already is only scored.
+    """
+    started, pool = time.perf_counter(), TimedPool(cores, task.deadline)
+    metrics = [Metric.parse(name) for name in (task.metric, *task.also)]
+    outcome: dict[str, Any] = {}
     try:
-        algorithm, metric = find_algorithm(task.trial.algorithm), Metric.parse(task.metric)
-        params = algorithm.parse(task.trial.params)
-        model = fit(fold.train, algorithm, params, task.seed, cores, on_progress=check_deadline)
-        metrics = score_fully(model, fold, metric, Pool(cores))
-        keep(task.trial, model)
-        outcome = {"status": "succeeded", "metrics": metrics, "score": metric.score(metrics)}
-    except _OutOfTimeError:
-        outcome = {"status": "cancelled", "error": "The time budget ended first."}
-    except MemoryError:
-        outcome = {"status": "failed", "error": "Ran out of memory. Choose a smaller model."}
+        with explained():
+            model = model or _train(task, fold, pool)
+            outcome["training_seconds"] = time.perf_counter() - started
+            values = score_fold(model, fold, with_companions(metrics, model, fold), pool)
+            outcome["latency_ms"] = list_milliseconds(model, fold)
+        outcome |= {"status": "succeeded", "metrics": values, "score": metrics[0].score(values)}
     except RecengineError as error:
-        outcome = {"status": "failed", "error": str(error)}
-    except Exception as error:
-        outcome = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
-    return task.trial.model_copy(update=outcome | {"seconds": time.perf_counter() - started})
+        status = "cancelled" if isinstance(error, StoppedError) else "failed"
+        outcome |= {"status": status, "error": str(error)}
+    outcome["seconds"] = time.perf_counter() - started
+    outcome["ended_after"] = None if task.began is None else time.time() - task.began
+    trial = task.trial.model_copy(update=outcome)
+    if model is not None and trial.status == "succeeded":
+        keep(trial, model)
+    return trial
+
+
+def _train(task: Task, fold: Fold, pool: TimedPool) -> Model:
+    metric, bar = Metric.parse(task.metric), task.bar
+
+    def after_epoch(share: float, so_far: Callable[[], Model]) -> None:
+        nonlocal bar
+        pool.check()
+        if bar is not None and _SHARE_BEFORE_JUDGING <= share < 1:
+            values = score_fold(so_far(), fold, [metric], pool)
+            if metric.score(values) < bar:
+                raise StoppedError(
+                    f"Stopped as hopeless: {metric} was {values[str(metric)]:.4g} "
+                    f"after {share:.0%} of the training."
+                )
+            bar = None
+
+    algorithm = find_algorithm(task.trial.algorithm)
+    params = algorithm.parse(task.trial.params)
+    return fit_on(pool, fold.train, algorithm, params, task.seed, after_epoch)
