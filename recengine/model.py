@@ -18,11 +18,10 @@ from recengine.data.vocabulary import Vocabulary
 from recengine.errors import InvalidInputError, unknown_name
 from recengine.parallel.pool import Pool, single_threaded_blas
 from recengine.scoring.base import Scorer
-from recengine.scoring.content import ContentScorer
 from recengine.scoring.factors import FactorScorer
 from recengine.scoring.ranking import Ranking, rank
 from recengine.scoring.ratings import RatingScorer
-from recengine.scoring.registry import SCORERS
+from recengine.scoring.registry import load_scorer
 
 _SCORES_A_BLOCK = 1 << 21
 _BLOCK_ROWS = (48, 512)  # fewer rows waste the matrix product; more leave threads idle
@@ -133,7 +132,7 @@ class Model:
     @property
     def uses_content(self) -> bool:
         """Whether `with_items` can make new items recommendable."""
-        return isinstance(self.scorer, ContentScorer)
+        return self.scorer.uses_content
 
     def with_items(self, ids: Vocabulary, properties: Properties) -> Self:
         """The same model, able to recommend these items; `properties` has a row for each id.
@@ -143,7 +142,7 @@ class Model:
         """
         if len(properties) != len(ids):
             raise InvalidInputError(f"Give a row of properties for each of the {len(ids):,} ids.")
-        if not isinstance(self.scorer, ContentScorer):
+        if not self.uses_content:
             return self
         positions = self.items.find_all(ids).copy()
         is_new = positions < 0
@@ -216,14 +215,10 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         content = read_bundle(Path(path), "model")
-        if content["family"] not in SCORERS:
-            raise InvalidInputError(
-                f"This release cannot serve a {content['algorithm']!r} model. Upgrade recengine."
-            )
         return cls(
             content["algorithm"],
             content["params"],
-            SCORERS[content["family"]].from_content(content["scorer"]),
+            load_scorer(content["family"], content["scorer"]),
             Vocabulary(content["items"]),
             content["popularity"],
             Vocabulary(content["users"]),

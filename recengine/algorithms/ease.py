@@ -36,6 +36,12 @@ class EaseParams(Params):
         float | None, Field(gt=0, le=1e12), Searched(Interval(low=1, high=100_000, log=True))
     ] = None
     """By default three times a user's mean number of likes, weighted by their squared strengths."""
+    dropout: Annotated[float, Field(ge=0, le=0.99)] = 0
+    """Regularises each item by its popularity, as hiding this share of the likes would."""
+    user_power: Annotated[float, Field(ge=0, le=2)] = 0
+    """The higher, the less each like of a busy user counts."""
+    popularity_power: Annotated[float, Field(ge=-1, le=1)] = 0
+    """The higher, the more popular items are held back."""
 
     def for_data(self, data: Dataset) -> Self:
         return self.model_copy(update={"regularization": self.regularization or _suited(data)})
@@ -61,7 +67,9 @@ def _is_liked(data: Dataset) -> Array:
 class EaseTrainer(Trainer):
     def __init__(self, data: Dataset, params: EaseParams, pool: Pool, seed: int) -> None:
         self._known = _is_liked(data)
-        liked = data.histories.liked.among(self._known)
+        liked = data.histories.liked
+        if not self._known.all():
+            liked = liked.among(self._known)
         size = liked.width
         self._pool = pool
         self._matrix, self._panel = pool.zeros(size, size), pool.zeros(size, _BLOCK)
@@ -69,8 +77,11 @@ class EaseTrainer(Trainer):
         self._blocks = [slice(n, min(n + _BLOCK, size)) for n in range(0, size, _BLOCK)][::-1]
         self._unswept = list(self._blocks)
         self.epochs = len(self._blocks)
-        pairs = shared(liked.transposed, pool), shared(liked, pool)
+        fans = liked.transposed
+        self._damping = (fans.lengths**params.popularity_power).astype(np.float32)
+        pairs = shared(fans, pool), shared(_by_activity(liked, params.user_power), pool)
         pool.map(partial(_fill_gram, self._matrix, *pairs), self._blocks)
+        self._matrix[np.diag_indices(size)] /= 1 - params.dropout
         self._matrix[np.diag_indices(size)] += params.regularization or _suited(data)
 
     def step(self) -> None:
@@ -85,12 +96,26 @@ class EaseTrainer(Trainer):
         run(partial(_sweep, matrix, self._panel, pivots))
         if not self._unswept:
             run(partial(_mirror, matrix))
-            matrix /= -matrix.diagonal()
+            scales = -1 / (matrix.diagonal() * self._damping)
+            run(partial(_scale, matrix, self._damping, scales))
             np.fill_diagonal(matrix, 0)
 
     def export(self) -> LinearScorer:
         """The weights mean nothing before the last step."""
         return LinearScorer(self._known, self._matrix)
+
+
+def _by_activity(liked: Pairs, power: float) -> Pairs:
+    """A like still weighs 1 on average, so that the regularization keeps its meaning."""
+    if not power:
+        return liked
+    weights = liked.spread(np.maximum(liked.lengths, 1) ** -power)
+    return liked.with_strengths(liked.strengths * weights / weights.mean())
+
+
+def _scale(matrix: Array, of_rows: Array, of_columns: Array, rows: slice) -> None:
+    matrix[rows] *= of_columns
+    matrix[rows] *= of_rows[rows, None]
 
 
 def _fill_gram(matrix: Array, fans: Pairs, liked: Pairs, rows: slice) -> None:

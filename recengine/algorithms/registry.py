@@ -6,6 +6,7 @@ from recengine.algorithms.als import ALS
 from recengine.algorithms.autorec import AUTOREC
 from recengine.algorithms.base import Algorithm
 from recengine.algorithms.biased_mf import BIASED_MF
+from recengine.algorithms.blend import BLEND
 from recengine.algorithms.cdae import CDAE
 from recengine.algorithms.cdl import CDL
 from recengine.algorithms.cfn import CFN
@@ -40,6 +41,7 @@ _LISTED: list[Algorithm[Any]] = [
     BIASED_MF,
     FM,
     WIDE_DEEP,
+    BLEND,
 ]
 
 ALGORITHMS = {algorithm.name: algorithm for algorithm in _LISTED}

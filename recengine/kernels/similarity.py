@@ -78,6 +78,15 @@ def add_products(
             _add_row(address(sums[row]), values[cell], others, weights, start, stop)
 
 
+@kernel(writes(float32, 2))
+def keep_positive(votes: Array) -> None:
+    """Turn all the others into -inf."""
+    for row in range(len(votes)):
+        own = votes[row]
+        for column in range(len(own)):
+            own[column] = own[column] if own[column] > 0 else float32(-np.inf)
+
+
 @kernel(
     *(*_SPARSE_ROWS, reads(float32, 2), *_SPARSE_ROWS, reads(float32, 2), float32, int64, int64),
     *(writes(float32), writes(int64), writes(int64), writes(int32), writes(float32)),

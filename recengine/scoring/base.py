@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from recengine.arrays import Array
 from recengine.data.histories import Histories
+from recengine.data.properties import Properties
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,8 @@ class Scorer(ABC):
     family: ClassVar[str]
     uses_user_properties: ClassVar[bool] = False
     """Whether scores depend on `Histories.properties`, which a caller should then supply."""
+    uses_content: ClassVar[bool] = False
+    """Whether `with_items` can make new items recommendable."""
 
     @abstractmethod
     def score_items(self, histories: Histories) -> Array:
@@ -26,6 +29,10 @@ class Scorer(ABC):
     @abstractmethod
     def score_similar(self, items: Array) -> Array:
         """A row for each of these items."""
+
+    def with_items(self, positions: Array, properties: Properties, item_count: int) -> Self:
+        """Told of these items' properties, which only a scorer that uses content heeds."""
+        return self
 
     def without_users(self) -> Self:
         """Without anything about single users that scoring does not need."""

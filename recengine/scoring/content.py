@@ -15,6 +15,8 @@ from recengine.scoring.base import Scorer
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ContentScorer(Scorer):
+    uses_content = True
+
     pipeline: Pipeline
     is_cold: Array
     """Which items nobody liked in training."""

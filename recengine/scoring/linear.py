@@ -7,6 +7,8 @@ import numpy as np
 
 from recengine.arrays import Array
 from recengine.data.histories import Histories
+from recengine.data.pairs import Pairs
+from recengine.kernels.linear import sum_rows
 from recengine.scoring.base import Scorer
 from recengine.scoring.factors import FOLD_IN_LIKES
 
@@ -24,14 +26,21 @@ class LinearScorer(Scorer):
     def _places(self) -> Array:
         return np.cumsum(self.known, dtype=np.int32) - 1
 
+    @cached_property
+    def _known_items(self) -> Array:
+        return np.flatnonzero(self.known).astype(np.int32)
+
     def score_items(self, histories: Histories) -> Array:
-        liked = histories.liked.among(self.known).latest(FOLD_IN_LIKES)
-        return self._for_all_items(liked.to_matrix() @ self.weights, liked.lengths == 0)
+        liked = histories.liked
+        return self._summed(liked.where(self.known[liked.columns]).latest(FOLD_IN_LIKES))
 
     def score_similar(self, items: Array) -> Array:
-        return self._for_all_items(self.weights[self._places[items]], ~self.known[items])
+        ones = np.ones(len(items), np.float32)
+        alone = Pairs(np.arange(len(items) + 1), items, ones, len(self.known))
+        return self._summed(alone.where(self.known[items]))
 
-    def _for_all_items(self, of_known: Array, clueless_rows: Array) -> Array:
-        scores = np.where(self.known, of_known.take(self._places, axis=1), np.float32(-np.inf))
-        scores[clueless_rows] = -np.inf
+    def _summed(self, liked: Pairs) -> Array:
+        scores = np.full((len(liked), len(self.known)), -np.inf, np.float32)
+        cells = liked.offsets, self._places[liked.columns], liked.strengths
+        sum_rows(*cells, self.weights, self._known_items, scores)
         return scores

@@ -14,6 +14,7 @@ from recengine.data.pairs import Pairs
 from recengine.data.properties import Properties
 from recengine.features.matrix import Features
 from recengine.features.pipeline import Pipeline
+from recengine.kernels.similarity import add_products, keep_positive
 from recengine.neighbours.index import Index, product, scales_of
 from recengine.neighbours.weighting import Weighting
 from recengine.scoring.base import Scorer
@@ -24,7 +25,9 @@ _OWN_NEIGHBOUR_WEIGHT = np.float32(1e-3)
 
 
 def _opinions(votes: Array) -> Array:
-    return np.where(votes > 0, votes, np.float32(-np.inf))
+    """Overwrites `votes`."""
+    keep_positive(votes)
+    return votes
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +45,10 @@ class ItemNeighbourScorer(Scorer):
 
     def score_items(self, histories: Histories) -> Array:
         likes = histories.liked.latest(FOLD_IN_LIKES)
-        own = _OWN_NEIGHBOUR_WEIGHT * product(likes, self.neighbours)
-        return _opinions(product(likes, self.neighbour_of) + own)
+        votes = product(likes, self.neighbour_of)
+        faint = likes.with_strengths(_OWN_NEIGHBOUR_WEIGHT * likes.strengths)
+        add_products(*faint.arrays, *self.neighbours.arrays, votes)
+        return _opinions(votes)
 
     def score_similar(self, items: Array) -> Array:
         return _opinions(self.neighbours.take(items).to_matrix().toarray())
