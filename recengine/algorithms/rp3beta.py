@@ -2,9 +2,10 @@
 
 With p the chance of a step, which is in proportion to the like's strength, item i gives item j
 
-    sum over users u of (p(i to u) * p(u to j))^alpha  /  (the number of users who like j)^beta
+    sum over users u of (p(i to u) * p(u to j))^alpha  /  (n(j)^beta * n(i)^gamma)
 
-and item j keeps only the `neighbours` items that give it most.
+where n counts an item's fans, and item j keeps only the `neighbours` items that give it most. The
+paper has no gamma.
 """
 
 from typing import Annotated
@@ -29,6 +30,8 @@ class Rp3betaParams(Params):
     """The higher, the less a step through a popular item or a busy user counts."""
     beta: Annotated[float, Field(ge=0, le=2), Searched(Interval(low=0, high=0.9))] = 0.35
     """The higher, the more popular items are held back."""
+    gamma: Annotated[float, Field(ge=0, le=2)] = 0
+    """The higher, the less it tells that a user likes a popular item."""
 
 
 def _steps_back(rows: Pairs, columns: Pairs, alpha: float) -> Pairs:
@@ -49,7 +52,7 @@ class Rp3betaTrainer(TableTrainer):
             _steps_back(liked, fans, params.alpha),
             _steps_back(fans, liked, params.alpha),
         )
-        index = Index(first, _dividing_by(np.ones(len(fans))), 0, params.neighbours)
+        index = Index(first, _dividing_by(fans.lengths**params.gamma), 0, params.neighbours)
         super().__init__(second, _dividing_by(fans.lengths**params.beta), index, pool)
 
 
