@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,26 +10,19 @@ from recengine.data.dataset import Dataset
 from recengine.data.ratings import has_ratings, has_times
 from recengine.errors import RecengineError, TrainingError
 from recengine.evaluation.answers import Answers
-from recengine.evaluation.evaluator import (
-    answer,
-    hidden_ratings,
-    score_fold,
-    score_mean_rating,
-    with_companions,
-)
+from recengine.evaluation.evaluator import answer_fully, answer_mean_rating, hidden_ratings
 from recengine.evaluation.folds import Fold
-from recengine.evaluation.metrics import Metric
 from recengine.model import Model
-from recengine.parallel.pool import Cores, Pool
+from recengine.parallel.pool import Cores
 from recengine.search.holdout import folds_of
 from recengine.search.importance import importance
 from recengine.search.plan import Budget, Plan
 from recengine.search.runners import LocalRunner, OpenRunner
 from recengine.search.search import Search, Setting
-from recengine.search.tasks import StoppedError, TimedPool, explained
+from recengine.search.tasks import StoppedError, TimedPool, examine, train_recipe
 from recengine.search.trials import Trial
 from recengine.search.turns import TurnSearch
-from recengine.training import Progress, Recipe, fit_on, fixed_cores
+from recengine.training import Progress, Recipe, fixed_cores
 
 _SEARCH_SHARE = 0.9  # of the progress that is reported
 _ACTIVE_SHARE = 0.5  # of the budget, at most
@@ -52,7 +44,7 @@ class Study:
     split: dict[str, Any]
     budget: Budget
     answers: dict[str, Answers]
-    """What the `model`, `popularity` and the `active` recipe answered on the test data."""
+    """What each of those in `test` answered there."""
     active_error: str | None
     """Why an active recipe that was given has no answers."""
     front: list[Trial]
@@ -132,21 +124,24 @@ def run_study(
         for fold in (folds.validation, folds.test):
             hidden_ratings(fold)
 
-    examiner, pool = _Examiner(plan, folds.test), TimedPool(cores, None)
-    popular = Recipe("popular", {})
-    examiner.enter("popularity", examiner.train(popular, folds.test.train, pool), pool)
-    baseline = examiner.train(popular, folds.validation.train, pool)
-    popularity = score_fold(baseline, folds.validation, examiner.metrics_of(baseline), pool)
-    active_error = None
+    asked, seed, pool = plan.objective.metrics, plan.seed or 0, TimedPool(cores, None)
+    baseline, popularity = (
+        examine(Recipe("popular", {}), fold, asked, seed, cores)
+        for fold in (folds.validation, folds.test)
+    )
+    answers, active_error = {"popularity": popularity}, None
     if active is not None:
-        active_error = examiner.enter_active(active, cores, budget)
         precedents = [Trial(number=0, **active._asdict()), *precedents]
+        if isinstance(outcome := _examine_active(active, folds.test, plan, cores, budget), str):
+            active_error = outcome
+        else:
+            answers["active"] = outcome
 
     def report(trial: Trial) -> None:
         on_trial(trial)
         on_progress(_SEARCH_SHARE * search.share_done)
 
-    is_compared = "active" in examiner.answers
+    is_compared = "active" in answers
     setting = Setting(plan, budget, data, folds.validation, cores, began, precedents, is_compared)
     runner = open_runner(folds.validation, cores, plan.most_at_once)
     search: Search = TurnSearch(setting, runner, earlier, report)
@@ -160,27 +155,31 @@ def run_study(
         notes.append(f"No trial met the constraints. The nearest won: {'; '.join(best.unmet)}.")
     tested = search.take_model(best)
     if tested is None or is_compared or _has_time_for_both(search, best, setting, folds.test):
-        del tested  # so that two models are never held at once
-        examiner.enter("model", examiner.train(recipe, folds.test.train, pool), pool)
+        tested = None  # so that two models are never held at once
+        tested = train_recipe(recipe, folds.test.train, seed, pool)
     else:
         notes.append(
             "To keep within the budget, the winner was not trained again for the test. The test "
             "figures are of the model that was validated, which learnt from fewer events."
         )
-        examiner.enter("model", tested, pool)
-        del tested
+    answers = {"model": answer_fully(tested, folds.test, asked, pool)} | answers
+    del tested
     on_progress((1 + _SEARCH_SHARE) / 2)
+
+    validation = {"model": best.metrics, "popularity": baseline.report(asked)}
+    if answers["model"].misses is not None:
+        answers["meanRating"] = answer_mean_rating(folds.test)
+    if "rmse" in best.metrics:
+        validation["meanRating"] = answer_mean_rating(folds.validation).report(asked)
     return Study(
-        model=examiner.train(recipe, data, pool),
+        model=train_recipe(recipe, data, seed, pool),
         best=best,
         trials=search.trials,
-        validation=_beside_mean_rating(
-            {"model": best.metrics, "popularity": popularity}, folds.validation
-        ),
-        test=_beside_mean_rating(examiner.results, folds.test),
+        validation=validation,
+        test={name: each.report(asked) for name, each in answers.items()},
         split=folds.describe(),
         budget=budget,
-        answers=examiner.answers,
+        answers=answers,
         active_error=active_error,
         front=plan.objective.front(search.entrants),
         notes=notes + ([active_error] if active_error else []),
@@ -188,43 +187,20 @@ def run_study(
     )
 
 
-class _Examiner:
-    """Trains recipes, and keeps what their models answer on the test fold."""
-
-    def __init__(self, plan: Plan, fold: Fold) -> None:
-        self._asked, self._seed, self._fold = plan.objective.metrics, plan.seed or 0, fold
-        self.answers: dict[str, Answers] = {}
-        self.results: dict[str, dict[str, float]] = {}
-
-    def train(self, recipe: Recipe, data: Dataset, pool: TimedPool) -> Model:
-        algorithm = find_algorithm(recipe.algorithm)
-        params = algorithm.parse(recipe.params)
-        return fit_on(pool, data, algorithm, params, self._seed, lambda *_: pool.check())
-
-    def metrics_of(self, model: Model) -> list[Metric]:
-        metrics = with_companions(self._asked, model, self._fold)
-        return [metric for metric in metrics if model.predicts_ratings or not metric.is_error]
-
-    def enter(self, name: str, model: Model, pool: Pool) -> None:
-        metrics = self.metrics_of(model)
-        self.answers[name] = answer(model, self._fold, metrics, pool)
-        self.results[name] = self.answers[name].values(metrics)
-
-    def enter_active(self, recipe: Recipe, cores: Cores, budget: Budget) -> str | None:
-        """Gives the reason, if it cannot be done."""
-        deadline = budget.seconds and time.time() + _ACTIVE_SHARE * budget.seconds
-        pool = TimedPool(cores, deadline)
-        try:
-            with explained():
-                self.enter("active", self.train(recipe, self._fold.train, pool), pool)
-        except StoppedError:
-            return (
-                "The active model was not compared: training it again takes over half of the "
-                "budget. Raise budget.seconds."
-            )
-        except RecengineError as error:
-            return f"The active model was not compared, as it cannot be trained again. {error}"
-        return None
+def _examine_active(
+    recipe: Recipe, fold: Fold, plan: Plan, cores: Cores, budget: Budget
+) -> Answers | str:
+    """Its answers, or why there are none."""
+    deadline = budget.seconds and time.time() + _ACTIVE_SHARE * budget.seconds
+    try:
+        return examine(recipe, fold, plan.objective.metrics, plan.seed or 0, cores, deadline)
+    except StoppedError:
+        return (
+            "The active model was not compared: training it again takes over half of the budget. "
+            "Raise budget.seconds."
+        )
+    except RecengineError as error:
+        return f"The active model was not compared, as it cannot be trained again. {error}"
 
 
 def _require_data(data: Dataset, plan: Plan) -> None:
@@ -238,9 +214,3 @@ def _has_time_for_both(search: Search, best: Trial, setting: Setting, test: Fold
     """For a fit to be tested, besides the one to be served."""
     fits = sum(search.training_seconds(best, data) for data in (test.train, setting.data))
     return time.time() + _CAUTION * (fits + best.scoring_seconds) < setting.ends
-
-
-def _beside_mean_rating(
-    results: dict[str, dict[str, float]], fold: Fold
-) -> dict[str, dict[str, float]]:
-    return results | ({"meanRating": score_mean_rating(fold)} if "rmse" in results["model"] else {})

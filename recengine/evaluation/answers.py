@@ -50,3 +50,9 @@ class Answers:
 
     def values(self, metrics: Sequence[Metric]) -> dict[str, float]:
         return {str(metric): self.value(metric) for metric in metrics}
+
+    def report(self, asked: Sequence[Metric]) -> dict[str, float]:
+        """Every metric at the first one's cutoff, and the others, as far as they were answered."""
+        metrics = [*asked[0].with_siblings(), *map(Metric, ERRORS), *asked]
+        has_errors, has_lists = self.misses is not None, self.items.shape[1] > 0
+        return self.values([m for m in metrics if (has_errors if m.is_error else has_lists)])

@@ -42,11 +42,12 @@ def score_fold(model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool) 
     return answer(model, fold, metrics, pool).values(metrics)
 
 
-def with_companions(metrics: Sequence[Metric], model: Model, fold: Fold) -> list[Metric]:
-    """These metrics, and every other that applies to the model and the fold at the first's cutoff."""
+def answer_fully(model: Model, fold: Fold, asked: Sequence[Metric], pool: Pool) -> Answers:
+    """Lists as long as these metrics need, and predictions if the model and the fold allow."""
     has_errors = model.predicts_ratings and fold.ratings is not None
     errors = [Metric(name) for name in ERRORS] if has_errors else []
-    return list(dict.fromkeys([*metrics[0].with_siblings(), *errors, *metrics]))
+    of_lists = [metric for metric in asked if not metric.is_error]
+    return answer(model, fold, [*asked[0].with_siblings(), *of_lists, *errors], pool)
 
 
 def list_milliseconds(model: Model, fold: Fold) -> float:
@@ -72,11 +73,11 @@ def hidden_ratings(fold: Fold) -> HiddenRatings:
     return fold.ratings
 
 
-def score_mean_rating(fold: Fold) -> dict[str, float]:
-    """The errors of always predicting the mean of the training ratings."""
+def answer_mean_rating(fold: Fold) -> Answers:
+    """Always predicting the mean of the training ratings. It makes no lists."""
     mean = latest_ratings(fold.train.histories).values.mean(dtype=float)
-    misses = mean - hidden_ratings(fold).hidden.values
-    return {name: error(misses) for name, error in ERRORS.items()}
+    no_lists = np.zeros((len(fold), 0), np.int32)
+    return Answers(fold, no_lists, mean - hidden_ratings(fold).hidden.values)
 
 
 def _misses(model: Model, fold: Fold) -> Array:

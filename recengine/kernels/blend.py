@@ -1,17 +1,26 @@
 """Putting the scores of unlike models on one scale, and adding them up."""
 
+from typing import Any
+
 import numpy as np
 from numba import float32, float64, int32, int64
 
 from recengine.arrays import Array
-from recengine.kernels.compiling import kernel, reads, writes
+from recengine.kernels.compiling import inlined, kernel, reads, writes
+
+
+@inlined
+def _eighth_power(score: float, mean: float) -> Any:
+    lead = float64(score - mean if score > mean else float32(0))
+    square = lead * lead
+    return (square * square) * (square * square)
 
 
 @kernel(reads(float32, 2), reads(int64), reads(int32), float32, writes(float32, 2))
 def add_scaled(scores: Array, offsets: Array, seen: Array, weight: float, sums: Array) -> None:
     """Add each row of `scores`, times `weight` over the row's size, to the start of that of `sums`.
 
-    The size is the 4-norm of what the unseen items score above the mean, to which mostly the best
+    The size is the 8-norm of what the unseen items score above the mean, to which mostly the best
     few contribute. A row whose mean is negative is first raised by it. In both arrays -inf means no
     opinion. The sparse rows `offsets` and `seen` list what each row has seen.
     """
@@ -23,12 +32,11 @@ def add_scaled(scores: Array, offsets: Array, seen: Array, weight: float, sums: 
             total += own[item] if own[item] > -np.inf else zero
         mean, powers, of_seen = float32(total / width), 0.0, 0.0
         for item in range(width):
-            lead = float64(own[item] - mean if own[item] > mean else zero)
-            powers += (lead * lead) * (lead * lead)
+            powers += _eighth_power(own[item], mean)
         for cell in range(offsets[row], offsets[row + 1]):
-            of_seen += float64(max(own[seen[cell]] - mean, zero)) ** 4
+            of_seen += _eighth_power(own[seen[cell]], mean)
         # The floor keeps rounding noise from counting in full, when only seen items stand out.
-        size = max(powers - of_seen, 1e-8 * powers) ** 0.25 or abs(mean) or 1.0
+        size = max(powers - of_seen, 1e-13 * powers) ** 0.125 or abs(mean) or 1.0
         scale, shift = float32(weight / size), min(mean, zero)
         for item in range(width):
             so_far = mixed[item] if mixed[item] > -np.inf else zero

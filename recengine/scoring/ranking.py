@@ -32,15 +32,14 @@ def rank(
     items, best = _top(scores, count, excluded, allowed)
     from_model = (items >= 0).sum(axis=1)
 
-    is_short = from_model < count
-    if is_short.any():
+    if len(short := np.flatnonzero(from_model < count)):
         # A short list holds every item that the model scored, so only the others can fill it.
-        scores[:] = np.where(scores > -np.inf, -np.inf, popularity)
-        spare_items, spare_scores = _top(scores, count, excluded, allowed)
-        places = np.arange(count) - from_model[:, None]
-        rows, spare = np.nonzero(places >= 0)[0], places[places >= 0]
-        items[places >= 0] = spare_items[rows, spare]
-        best[places >= 0] = spare_scores[rows, spare]
+        spare = np.where(scores[short] > -np.inf, np.float32(-np.inf), popularity)
+        spare_items, spare_scores = _top(spare, count, excluded and excluded.take(short), allowed)
+        places = np.arange(count) - from_model[short, None]
+        rows, columns = np.nonzero(places >= 0)
+        items[short[rows], columns] = spare_items[rows, places[rows, columns]]
+        best[short[rows], columns] = spare_scores[rows, places[rows, columns]]
     return Ranking(items, best, from_model)
 
 

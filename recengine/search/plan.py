@@ -118,8 +118,8 @@ class Plan(Options):
             if not ALGORITHMS[name].predicts_ratings:
                 able = ", ".join(n for n, other in ALGORITHMS.items() if other.predicts_ratings)
                 raise ValueError(
-                    f"{name} predicts no ratings, so it has no {self.rating_error}. Choose a metric such "
-                    f"as ndcg@10, or algorithms that predict ratings: {able}"
+                    f"{name} predicts no ratings, so it has no {self.rating_error}. Choose a "
+                    f"metric such as ndcg@10, or algorithms that predict ratings: {able}"
                 )
             for key, value in ALGORITHMS[name].rating_params.items():
                 if self.overrides(name)[key] != value:

@@ -6,15 +6,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from recengine.algorithms.registry import find_algorithm
+from recengine.data.dataset import Dataset
 from recengine.errors import RecengineError, TrainingError
-from recengine.evaluation.evaluator import list_milliseconds, score_fold, with_companions
+from recengine.evaluation.answers import Answers
+from recengine.evaluation.evaluator import answer_fully, list_milliseconds, score_fold
 from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
 from recengine.model import Model
 from recengine.options import Options
 from recengine.parallel.pool import Cores, Part, Pool, Result
 from recengine.search.trials import Trial
-from recengine.training import fit_on
+from recengine.training import Recipe, fit_on
 
 _SHARE_BEFORE_JUDGING = 0.3
 OUT_OF_TIME = "The time budget ended first."
@@ -70,6 +72,26 @@ def explained() -> Iterator[None]:
         raise TrainingError(f"{type(error).__name__}: {error}") from error
 
 
+def train_recipe(recipe: Recipe, data: Dataset, seed: int, pool: TimedPool) -> Model:
+    algorithm = find_algorithm(recipe.algorithm)
+    params = algorithm.parse(recipe.params)
+    return fit_on(pool, data, algorithm, params, seed, lambda share, so_far: pool.check())
+
+
+def examine(
+    recipe: Recipe,
+    fold: Fold,
+    metrics: Sequence[Metric],
+    seed: int,
+    cores: Cores,
+    deadline: float | None = None,
+) -> Answers:
+    """Train on the fold and answer it. Raises a `RecengineError`: past the deadline, `StoppedError`."""
+    pool = TimedPool(cores, deadline)
+    with explained():
+        return answer_fully(train_recipe(recipe, fold.train, seed, pool), fold, metrics, pool)
+
+
 def run_trial(
     task: Task,
     fold: Fold,
@@ -88,7 +110,7 @@ def run_trial(
         with explained():
             model = model or _train(task, fold, pool)
             outcome["training_seconds"] = time.perf_counter() - started
-            values = score_fold(model, fold, with_companions(metrics, model, fold), pool)
+            values = answer_fully(model, fold, metrics, pool).report(metrics)
             outcome["latency_ms"] = list_milliseconds(model, fold)
         outcome |= {"status": "succeeded", "metrics": values, "score": metrics[0].score(values)}
     except RecengineError as error:
