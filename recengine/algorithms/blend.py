@@ -9,7 +9,7 @@ Models of different kinds err on different items, so their mix usually beats eac
 
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, WithJsonSchema, model_validator
 
 from recengine.algorithms.base import Algorithm, Need, Params, Trainer
 from recengine.data.dataset import Dataset
@@ -45,13 +45,17 @@ class Member(Options):
         return params
 
 
+# Spelt out in place, since each parameter's schema is listed apart from the whole.
+_Listed = Annotated[Member, WithJsonSchema(Member.model_json_schema())]
+
+
 def _usual_members() -> list[Member]:
     return [Member(algorithm="als"), Member(algorithm="rp3beta")]
 
 
 class BlendParams(Params):
     members: Annotated[
-        list[Member], Field(min_length=1, max_length=MOST_MEMBERS, default_factory=_usual_members)
+        list[_Listed], Field(min_length=1, max_length=MOST_MEMBERS, default_factory=_usual_members)
     ]
     """Each has an `algorithm`, its `params` and a `weight`. By default `als` and `rp3beta`."""
 
