@@ -12,7 +12,7 @@ from app.infra.settings import Settings
 from app.services.service import Service
 from recengine import RecengineError
 from workers import janitor
-from workers.jobs import Runner
+from workers.jobs import Supervisor
 from workers.lanes import poll_table, work_on_rq
 
 
@@ -28,16 +28,18 @@ def main() -> None:
         os.read(sys.stdin.fileno(), 1)
         stopping.set()
 
-    runners = [Runner(service, lane, stopping) for lane in LANES]
+    supervisors = [Supervisor(service, lane, stopping) for lane in LANES]
     is_embedded = not isinstance(service.queue, RedisQueue)
-    loops = [(poll_table if is_embedded else work_on_rq, (runner,)) for runner in runners]
+    loops = [
+        (poll_table if is_embedded else work_on_rq, (supervisor,)) for supervisor in supervisors
+    ]
     for target, arguments in (*loops, *janitor.loops(service, stopping)):
         threading.Thread(target=target, args=arguments, daemon=True).start()
     if is_embedded:
         threading.Thread(target=stop_with_parent, daemon=True).start()
     stopping.wait()
-    for runner in runners:
-        runner.close()
+    for supervisor in supervisors:
+        supervisor.close()
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 
 from app.errors import ServiceError
 from app.infra.queue import LANES
-from app.services import cleanup, image_vectors, jobs
+from app.services import cleanup, hands, image_vectors, jobs
 from app.services.leases import Lease
 from app.services.service import Service
 
@@ -20,6 +20,10 @@ def _recover_jobs(service: Service) -> None:
     for lease in Lease.expired(service):
         logger.warning("The worker of job %s has stopped answering", lease.job.id)
         lease.release(crashed=True)
+    for hand in hands.Hand.expired(service):
+        logger.warning("A worker that helped with job %s has stopped answering", hand.job_id)
+        hand.release(crashed=True)
+    hands.invite_if_wanted(service)
     for lane in LANES:
         if service.queue.may_have_lost_messages(lane):
             for job_id in jobs.ready_ids(service, lane):

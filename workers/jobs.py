@@ -1,17 +1,19 @@
-"""`run_job`: claim a job, keep its lease while a child process does the work, and tidy up."""
+"""Claim a job or a place as its hand, keep the lease while a child process works, and tidy up."""
 
 import logging
 import os
 import socket
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 from app.errors import UnavailableError
 from app.infra.artifacts import job_folder
 from app.infra.queue import LANES, Lane
-from app.services import jobs
+from app.services import hands, jobs
+from app.services.hands import Hand
 from app.services.leases import Lease
 from app.services.service import Service
 from workers.task_process import TaskProcess
@@ -20,13 +22,19 @@ logger = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.25
 _RENEWALS_A_LEASE = 10
+_MOST_CRASHES_AS_HAND = 3
 
 _thread = threading.local()
 
 
 def run_job(job_id: str) -> None:
     """Does nothing unless the job is ready and unclaimed, so it can be called any number of times."""
-    _thread.runner.run(job_id)
+    _thread.supervisor.run(job_id)
+
+
+def lend_hand() -> None:
+    """Does nothing unless a running job wants another worker for its trials."""
+    _thread.supervisor.lend_hand()
 
 
 def _machine() -> str:
@@ -37,14 +45,15 @@ def _machine() -> str:
     return f"{boot_id.read_text().strip()} {sorted(os.sched_getaffinity(0))}"
 
 
-class Runner:
+class Supervisor:
     def __init__(self, service: Service, lane: Lane, stopping: threading.Event) -> None:
         self.service, self.lane, self.stopping = service, lane, stopping
         self._process = TaskProcess(lane)
         self._busy = threading.Lock()
+        self._crashes_as_hand: Counter[str] = Counter()  # by job
 
     def adopt_thread(self) -> None:
-        _thread.runner = self
+        _thread.supervisor = self
 
     def close(self) -> None:
         """Call it once `stopping` is set. A running job goes back to the queue first."""
@@ -58,25 +67,46 @@ class Runner:
             if (lease := Lease.claim(self.service, job_id, _machine())) is None:
                 return
             logger.info("Job %s (%s) started", job_id, lease.job.kind)
-            try:
-                self._watch(lease)
-            finally:
-                self._process.rest(start_again=not self.stopping.is_set())
+            self._supervise(lease)
             if lease.current_status() == "running":
                 lease.release(crashed=not self.stopping.is_set())
             self._tidy_up(lease)
 
-    def _watch(self, lease: Lease) -> None:
-        self._process.start_task(lease.job.lease)
+    def lend_hand(self) -> None:
+        with self._busy:
+            if self.stopping.is_set():
+                return
+            crashes = self._crashes_as_hand
+            shunned = [job for job, count in crashes.items() if count >= _MOST_CRASHES_AS_HAND]
+            if (hand := Hand.join(self.service, _machine(), shunned)) is None:
+                return
+            logger.info("Lending a hand with job %s", hand.job_id)
+            hands.invite_if_wanted(self.service)
+            # A hand whose work went well has left by itself.
+            has_ended = self._supervise(hand)
+            if hand.release(crashed=has_ended) and has_ended:
+                crashes[hand.job_id] += 1
+
+    def _supervise(self, work: Lease | Hand) -> bool:
+        """Whether the child came to an end, good or bad, without being stopped."""
+        self._process.start_task(work.token)
         renewed_at = time.monotonic()
-        while not (self._process.has_finished(_WATCH_SECONDS) or self.stopping.is_set()):
-            with suppress(UnavailableError):
-                if lease.current_status() in ("cancelled", "lost"):
-                    return
-                since = time.monotonic() - renewed_at
-                if since > self.service.settings.lease_seconds / _RENEWALS_A_LEASE:
-                    lease.renew()
-                    renewed_at = time.monotonic()
+        try:
+            while not self._process.has_finished(_WATCH_SECONDS):
+                if self.stopping.is_set():
+                    return False
+                with suppress(UnavailableError):
+                    if work.must_stop():
+                        # A child that notices by itself need not be replaced.
+                        self._process.has_finished(_WATCH_SECONDS)
+                        return False
+                    since = time.monotonic() - renewed_at
+                    if since > self.service.settings.lease_seconds / _RENEWALS_A_LEASE:
+                        work.renew()
+                        renewed_at = time.monotonic()
+            return not self.stopping.is_set()
+        finally:
+            self._process.rest(start_again=not self.stopping.is_set())
 
     def _tidy_up(self, lease: Lease) -> None:
         job, status = lease.job, lease.current_status()

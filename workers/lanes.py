@@ -11,7 +11,7 @@ from rq.timeouts import TimerDeathPenalty
 from app.errors import UnavailableError
 from app.infra.queue import RedisQueue
 from app.services import jobs
-from workers.jobs import Runner, run_job
+from workers.jobs import Supervisor, run_job
 
 logger = logging.getLogger(__name__)
 
@@ -19,16 +19,16 @@ _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1
 
 
-def poll_table(runner: Runner) -> None:
-    runner.adopt_thread()
-    while not runner.stopping.wait(_POLL_SECONDS):
+def poll_table(supervisor: Supervisor) -> None:
+    supervisor.adopt_thread()
+    while not supervisor.stopping.wait(_POLL_SECONDS):
         try:
-            for job_id in jobs.ready_ids(runner.service, runner.lane):
+            for job_id in jobs.ready_ids(supervisor.service, supervisor.lane):
                 run_job(job_id)
         except Exception as error:
             if not isinstance(error, UnavailableError):
-                logger.exception("The %s lane failed, and goes on", runner.lane)
-            runner.stopping.wait(_RETRY_SECONDS)
+                logger.exception("The %s lane failed, and goes on", supervisor.lane)
+            supervisor.stopping.wait(_RETRY_SECONDS)
 
 
 class _LaneWorker(SimpleWorker):
@@ -44,16 +44,19 @@ class _LaneWorker(SimpleWorker):
         """RQ's commands would kill this whole process. Jobs are cancelled through the API."""
 
 
-def work_on_rq(runner: Runner) -> None:
+def work_on_rq(supervisor: Supervisor) -> None:
     """RQ's loop ends when Redis fails, so it is started again."""
-    runner.adopt_thread()
-    while not runner.stopping.is_set():
+    supervisor.adopt_thread()
+    while not supervisor.stopping.is_set():
         # A worker lengthens its connection's timeout, so it gets one of its own.
-        queue = RedisQueue(runner.service.settings).of_lane(runner.lane)
+        queue = RedisQueue(supervisor.service.settings)
         with suppress(redis.RedisError):
             worker = _LaneWorker(
-                [queue], connection=queue.connection, serializer=JSONSerializer, worker_ttl=30
+                queue.of_lane(supervisor.lane),
+                connection=queue.redis,
+                serializer=JSONSerializer,
+                worker_ttl=30,
             )
             worker.work(logging_level="WARNING")
-        queue.connection.close()
-        runner.stopping.wait(_RETRY_SECONDS)
+        queue.redis.close()
+        supervisor.stopping.wait(_RETRY_SECONDS)

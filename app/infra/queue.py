@@ -21,6 +21,8 @@ Lane: TypeAlias = Literal["imports", "models"]
 LANES: tuple[Lane, ...] = ("imports", "models")
 
 _RUN_JOB = "workers.jobs.run_job"
+_LEND_HAND = "workers.jobs.lend_hand"
+_MESSAGE_OPTIONS = {"job_timeout": -1, "result_ttl": 0, "failure_ttl": 60}
 _WORKER_SECONDS = 30
 
 
@@ -32,6 +34,9 @@ class JobQueue:
     """The embedded runner watches the jobs table itself, and needs no messages."""
 
     def wake(self, lane: Lane, job_id: str) -> None:
+        pass
+
+    def invite_hand(self) -> None:
         pass
 
     def may_have_lost_messages(self, lane: Lane) -> bool:
@@ -56,21 +61,29 @@ class RedisQueue(JobQueue):
                 "RECENGINE_REDIS_URL must look like redis://host:6379/0."
             ) from None
 
-    def of_lane(self, lane: Lane) -> rq.Queue:
-        return rq.Queue(f"recengine-{lane}", self.redis, serializer=JSONSerializer)
+    def of_lane(self, lane: Lane) -> list[rq.Queue]:
+        """The most urgent first: a worker lends a hand only when no job waits."""
+        return [self._named(lane), *([self._named("hands")] if lane == "models" else [])]
+
+    def _named(self, name: str) -> rq.Queue:
+        return rq.Queue(f"recengine-{name}", self.redis, serializer=JSONSerializer)
+
+    def invite_hand(self) -> None:
+        """One invitation is enough, since whoever takes it sends the next."""
+        with suppress(redis.RedisError):
+            if (invitations := self._named("hands")).is_empty():
+                invitations.enqueue(_LEND_HAND, **_MESSAGE_OPTIONS)
 
     def wake(self, lane: Lane, job_id: str) -> None:
         try:
-            self.of_lane(lane).enqueue(
-                _RUN_JOB, job_id, job_timeout=-1, result_ttl=0, failure_ttl=60
-            )
+            self._named(lane).enqueue(_RUN_JOB, job_id, **_MESSAGE_OPTIONS)
         except redis.RedisError as error:
             logger.warning("Job %s will start once Redis is back: %s", job_id, error)
 
     def may_have_lost_messages(self, lane: Lane) -> bool:
         """An empty queue cannot hold the message of a job that is ready and waiting."""
         try:
-            return self.of_lane(lane).is_empty()
+            return self._named(lane).is_empty()
         except redis.RedisError:
             return False
 

@@ -2,13 +2,14 @@
 
 import time
 import uuid
+from collections import Counter
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Row, exists, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, update
 
 from app.errors import ConflictError, NotFoundError
 from app.infra.queue import Lane
-from app.infra.tables import datasets, jobs, trials
+from app.infra.tables import datasets, hands, jobs, trials
 from app.services.service import Service, Session
 
 JobKind: TypeAlias = Literal["import", "tuning", "training", "embedding", "undo", "export"]
@@ -18,6 +19,8 @@ UNFINISHED = ("queued", "running")
 DATA_KINDS = ("import", "undo")
 """They change the data, so later jobs wait for them."""
 
+_PRECEDENT_JOBS, _PRECEDENTS_AN_ALGORITHM = 10, 3
+
 _earlier = jobs.alias("earlier")
 IS_READY: ColumnElement[bool] = (jobs.c.status == "queued") & ~exists().where(
     _earlier.c.dataset == jobs.c.dataset,
@@ -25,6 +28,7 @@ IS_READY: ColumnElement[bool] = (jobs.c.status == "queued") & ~exists().where(
     _earlier.c.kind.in_(DATA_KINDS),
     _earlier.c.status.in_(UNFINISHED),
 )
+HANDS = select(func.count()).where(hands.c.job == jobs.c.id).scalar_subquery()
 
 
 def new_id() -> str:
@@ -66,7 +70,7 @@ def has_unfinished(session: Session, *kinds: str) -> bool:
 
 
 _WITH_DATASET = (
-    select(jobs, datasets.c.id.label("dataset_id"))
+    select(jobs, datasets.c.id.label("dataset_id"), HANDS.label("hands"))
     .join(datasets, datasets.c.key == jobs.c.dataset)
     .where(datasets.c.id.is_not(None))
 )
@@ -77,16 +81,42 @@ def find(service: Service, job_id: str) -> dict[str, Any]:
         row = connection.execute(_WITH_DATASET.where(jobs.c.id == job_id)).first()
     if row is None:
         raise NotFoundError(f"There is no job {job_id!r}. GET /v1/datasets/{{id}}/jobs lists them.")
-    return _described(row)
+    return _described(service, row)
 
 
 def latest(session: Session, count: int, offset: int) -> list[dict[str, Any]]:
     own = _WITH_DATASET.where(jobs.c.dataset == session.key).order_by(jobs.c.number.desc())
-    return [_described(row) for row in session.execute(own.limit(count).offset(offset))]
+    return [
+        _described(session.service, row) for row in session.execute(own.limit(count).offset(offset))
+    ]
 
 
-def _described(row: Row[Any]) -> dict[str, Any]:
-    return dict(row._mapping) | {"dataset": row.dataset_id}
+def _described(service: Service, row: Row[Any]) -> dict[str, Any]:
+    is_running, spent = row.status == "running", _seconds_spent(service, row)
+    return dict(row._mapping) | {
+        "dataset": row.dataset_id,
+        "activity": row.activity if is_running else None,
+        "workers": is_running + row.hands,
+        "seconds_spent": round(spent, 3),
+        "seconds_left": _seconds_left(row, spent) if is_running else None,
+    }
+
+
+def _seconds_spent(service: Service, job: Row[Any]) -> float:
+    """The stored figure is as of the lease's last renewal."""
+    if job.status != "running":
+        return float(job.seconds_spent)
+    renewed_at = job.lease_ends_at - service.settings.lease_seconds
+    return float(job.seconds_spent + max(0, time.time() - renewed_at))
+
+
+def _seconds_left(job: Row[Any], spent: float) -> float | None:
+    """By the pace so far, or by the time budget if that ends first."""
+    budget = (job.activity or {}).get("budget", {})
+    guesses = [budget["seconds"] - spent] if budget.get("seconds") else []
+    if job.progress and (budget.get("trials") or not guesses):
+        guesses.append(spent * (1 - job.progress) / job.progress)
+    return round(max(0, min(guesses)), 1) if guesses else None
 
 
 def list_trials(connection: Connection, job_id: str) -> list[dict[str, Any]]:
@@ -94,14 +124,22 @@ def list_trials(connection: Connection, job_id: str) -> list[dict[str, Any]]:
     return [row.record | {"status": row.status} for row in rows]
 
 
-def latest_trials_of(session: Session, algorithm: str) -> list[dict[str, Any]]:
-    """From the dataset's latest tuning job that succeeded with this algorithm."""
-    tuned = select(jobs.c.id).filter_by(dataset=session.key, kind="tuning", status="succeeded")
-    for job_id in session.execute(tuned.order_by(jobs.c.number.desc())).scalars().all():
-        found = [t for t in list_trials(session.connection, job_id) if t["algorithm"] == algorithm]
-        if any(trial["status"] == "succeeded" for trial in found):
-            return found
-    return []
+def precedents(session: Session) -> list[dict[str, Any]]:
+    """The best few trials of each algorithm in the latest tuning jobs, also those that were stopped.
+
+    The newest job comes first, and its best trial first. Two jobs' scores cannot be compared.
+    """
+    has_success = exists().where(trials.c.job == jobs.c.id, trials.c.status == "succeeded")
+    tuned = select(jobs.c.id).where(jobs.c.dataset == session.key, has_success)
+    latest_first = tuned.order_by(jobs.c.number.desc()).limit(_PRECEDENT_JOBS)
+    found = []
+    for job_id in session.execute(latest_first).scalars().all():
+        scored = [t for t in list_trials(session.connection, job_id) if t["score"] is not None]
+        counts: Counter[str] = Counter()
+        for trial in sorted(scored, key=lambda trial: -trial["score"]):
+            counts[trial["algorithm"]] += 1
+            found += [trial] if counts[trial["algorithm"]] <= _PRECEDENTS_AN_ALGORITHM else []
+    return found
 
 
 def cancel(session: Session, job_id: str) -> None:
@@ -125,11 +163,13 @@ def cancel_all(session: Session) -> None:
 
 
 def end(session: Session, job: Row[Any], status: Status, **outcome: Any) -> None:
-    """Call it while writing. A running job's worker finds its lease gone, and stops."""
+    """Call it while writing. A running job's workers find their leases gone, and stop."""
     ended = {"status": status, "ended_at": time.time(), "lease": None}
+    outcome["seconds_spent"] = _seconds_spent(session.service, job)
     session.execute(update(jobs).where(jobs.c.id == job.id).values(**ended, **outcome))
+    session.execute(delete(hands).where(hands.c.job == job.id))
     running = trials.c.job == job.id, trials.c.status == "running"
-    session.execute(update(trials).where(*running).values(status="cancelled"))
+    session.execute(update(trials).where(*running).values(status="cancelled", hand=None, task=None))
     if job.kind in DATA_KINDS and status != "succeeded":
         why = f"failed: {outcome['error']}" if status == "failed" else "was cancelled."
         waiting = (

@@ -1,15 +1,18 @@
 """Jobs as workers see them. Only the holder of a job's lease can write on its behalf."""
 
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from sqlalchemy import Row, func, insert, select, update
+from cachetools import TTLCache, cached
+from sqlalchemy import Row, exists, func, insert, select, update
 
-from app.infra.tables import jobs, trials
+from app.infra.tables import hands, jobs, trials
 from app.services import jobs as job_records
 from app.services.service import NoDatasetError, Service, Session
+from recengine.parallel.pool import Cores, usable_cores
 from recengine.search.runners import PROCESS_DIED
 from recengine.search.trials import Trial
 
@@ -24,10 +27,11 @@ class LeaseLostError(Exception):
 
 class Lease:
     def __init__(self, service: Service, job: Row[Any]) -> None:
-        self.service, self.job = service, job
+        self.service, self.job, self.token = service, job, job.lease
         self._is_held = (jobs.c.id == job.id) & (jobs.c.lease == job.lease)
         self._taken_at = time.monotonic()
         self._progress_at = 0.0
+        self._activity: dict[str, Any] = {}
 
     @classmethod
     def claim(cls, service: Service, job_id: str, machine: str) -> Self | None:
@@ -68,50 +72,61 @@ class Lease:
             return "lost"
         return str(job.status)
 
+    def must_stop(self) -> bool:
+        return self.current_status() in ("cancelled", "lost")
+
+    @property
+    def seconds_spent(self) -> float:
+        """By every worker that has held the job."""
+        return float(self.job.seconds_spent + time.monotonic() - self._taken_at)
+
     def renew(self) -> None:
-        self._update(
+        self.update(
             lease_ends_at=self.service.database.dialect.now + self.service.settings.lease_seconds,
-            seconds_spent=self.job.seconds_spent + time.monotonic() - self._taken_at,
+            seconds_spent=self.seconds_spent,
         )
 
     def report_progress(self, share: float) -> None:
         if time.monotonic() > self._progress_at + _SECONDS_BETWEEN_PROGRESS:
             self._progress_at = time.monotonic()
-            self._update(jobs.c.progress < share, progress=round(share, 3))
+            self.update(jobs.c.progress < share, progress=round(share, 3))
 
-    def _update(self, *conditions: Any, **values: Any) -> None:
+    def report_activity(self, **changes: Any) -> None:
+        if (activity := self._activity | changes) != self._activity:
+            self._activity = activity
+            self.update(activity=activity)
+
+    def update(self, *conditions: Any, **values: Any) -> None:
         with self.service.database.writing() as connection:
             connection.execute(update(jobs).where(self._is_held, *conditions).values(**values))
-
-    def busy_jobs_on_machine(self) -> int:
-        same = (
-            jobs.c.status == "running",
-            jobs.c.machine == self.job.machine,
-            jobs.c.kind.not_in(job_records.DATA_KINDS),
-        )
-        with self.service.database.connect() as connection:
-            return connection.execute(select(func.count()).where(*same)).scalar_one()
 
     @contextmanager
     def writing(self, changes_data: bool = True) -> Iterator[Session]:
         try:
             with self.service.open(self.job.dataset) as session, session.writing(changes_data):
-                held = select(jobs.c.id).where(self._is_held).with_for_update()
-                if session.execute(held).first() is None:
-                    raise LeaseLostError
+                self.require(session)
                 yield session
         except NoDatasetError:
             raise LeaseLostError from None
 
+    def require(self, session: Session) -> None:
+        """Call it while writing."""
+        held = select(jobs.c.id).where(self._is_held).with_for_update()
+        if session.execute(held).first() is None:
+            raise LeaseLostError
+
     def record(self, trial: Trial) -> None:
+        """A trial that a hand has ended is never set running again."""
         values = {"status": trial.status, "record": trial.model_dump(mode="json")}
+        own = trials.c.job == self.job.id, trials.c.number == trial.number
         with self.writing(changes_data=False) as session:
-            own = trials.c.job == self.job.id, trials.c.number == trial.number
-            if not session.execute(update(trials).where(*own).values(values)).rowcount:
-                names = {"job": self.job.id, "number": trial.number, "dataset": session.key}
-                session.execute(insert(trials).values(names | values))
             if trial.status != "running":
                 session.execute(update(jobs).where(self._is_held).values(crashes=0))
+            if session.execute(select(trials.c.number).where(*own)).first() is None:
+                names = {"job": self.job.id, "number": trial.number, "dataset": session.key}
+                session.execute(insert(trials).values(names | values))
+            elif trial.status != "running":
+                session.execute(update(trials).where(*own).values(hand=None, task=None, **values))
 
     def earlier_trials(self) -> list[Trial]:
         with self.service.database.connect() as connection:
@@ -132,7 +147,8 @@ class Lease:
         with suppress(LeaseLostError), self.writing(changes_data=False) as session:
             crashes = session.execute(select(jobs.c.crashes).where(self._is_held)).scalar_one()
             if crashed:
-                crashes = 0 if self._blame_running_trials(session) else crashes + 1
+                own = trials.c.job == self.job.id, trials.c.hand.is_(None)
+                crashes = 0 if blame_trials(session, *own) else crashes + 1
             if crashes >= _MOST_JOB_CRASHES:
                 error = (
                     f"The job was interrupted {crashes} times in a row, most likely for lack of "
@@ -143,14 +159,34 @@ class Lease:
                 queued = {"status": "queued", "lease": None, "crashes": crashes}
                 session.execute(update(jobs).where(self._is_held).values(queued))
 
-    def _blame_running_trials(self, session: Session) -> bool:
-        """Whether any was given up on."""
-        running = trials.c.job == self.job.id, trials.c.status == "running"
-        session.execute(update(trials).where(*running).values(crashes=trials.c.crashes + 1))
-        hopeless = select(trials).where(*running, trials.c.crashes >= _MOST_TRIAL_CRASHES)
-        given_up = session.execute(hopeless).all()
-        for trial in given_up:
-            failed = {"status": "failed", "record": trial.record | {"error": PROCESS_DIED}}
-            own = trials.c.job == self.job.id, trials.c.number == trial.number
-            session.execute(update(trials).where(*own).values(failed))
-        return bool(given_up)
+
+def blame_trials(session: Session, *conditions: Any) -> bool:
+    """Count a crash against these trials, if they are running. Whether any was given up on."""
+    running = *conditions, trials.c.status == "running"
+    session.execute(update(trials).where(*running).values(crashes=trials.c.crashes + 1))
+    hopeless = select(trials).where(*running, trials.c.crashes >= _MOST_TRIAL_CRASHES)
+    given_up = session.execute(hopeless).all()
+    for trial in given_up:
+        failed = {"status": "failed", "record": trial.record | {"error": PROCESS_DIED}}
+        own = trials.c.job == trial.job, trials.c.number == trial.number
+        session.execute(update(trials).where(*own).values(failed))
+    return bool(given_up)
+
+
+def fair_share(service: Service, machine: str) -> Cores:
+    """A machine's cores are divided among its jobs, and its hands that have a trial."""
+    leading = select(func.count()).where(
+        jobs.c.status == "running",
+        jobs.c.machine == machine,
+        jobs.c.kind.not_in(job_records.DATA_KINDS),
+    )
+    has_trial = exists().where(trials.c.job == hands.c.job, trials.c.hand == hands.c.token)
+    helping = select(func.count()).where(hands.c.machine == machine, has_trial)
+    busy = select(leading.scalar_subquery() + helping.scalar_subquery())
+
+    @cached(TTLCache(1, ttl=0.5), lock=threading.Lock())
+    def cores() -> int:
+        with service.database.connect() as connection:
+            return max(1, usable_cores() // max(1, int(connection.execute(busy).scalar_one())))
+
+    return cores

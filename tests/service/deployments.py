@@ -135,14 +135,15 @@ class Deployment:
         self.api = self.start_api(self.port)
         return self
 
-    def spawn(self, *arguments):
+    def spawn(self, *arguments, core=None):
+        command = [*([] if core is None else ["taskset", "-c", core]), COMMAND, *arguments]
         with self.log.open("ab") as log:
             options = {"env": self.environment, "cwd": self.folder, "stdout": log, "stderr": log}
-            self.processes.append(subprocess.Popen([COMMAND, *map(str, arguments)], **options))
+            self.processes.append(subprocess.Popen(list(map(str, command)), **options))
         return self.processes[-1]
 
-    def start_worker(self):
-        return self.spawn("worker")
+    def start_worker(self, core=None):
+        return self.spawn("worker", core=core)
 
     def start_api(self, port, *options, verify=None):
         """Another API process on the same data. With `verify`, an SSL context, it speaks HTTPS."""

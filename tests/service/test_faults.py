@@ -7,15 +7,15 @@ from shops import Shop, ids, succeeded, two_tastes
 
 from app.infra.queue import RedisQueue
 from app.infra.settings import Settings
-from app.services.leases import Lease, LeaseLostError
+from app.services.leases import Lease, LeaseLostError, fair_share
 from app.services.service import Service
 from recengine.parallel.pool import usable_cores
-from workers.tasks.training import fair_share
 
 SLOW_TRIALS = {
     "budget": {"trials": 8},
     "strategy": "random",
     "seed": 0,
+    "parallelTrials": 1,
     "space": {"factors": 8, "iterations": 1000},
 }
 
@@ -106,9 +106,9 @@ def test_only_the_holder_of_a_lease_writes_and_jobs_share_the_cores(idle):
     first.fail("too late")
     assert (first.current_status(), second.current_status()) == ("lost", "running")
 
-    assert fair_share(second)() == usable_cores()
-    both = second, Lease.claim(service, other, "machine")
-    assert sum(fair_share(lease)() for lease in both) <= max(usable_cores(), 2)
+    assert fair_share(service, "machine")() == usable_cores()
+    Lease.claim(service, other, "machine")
+    assert 2 * fair_share(service, "machine")() <= max(usable_cores(), 2)
 
     second.release(crashed=True)
     Lease.claim(service, job, "machine").release(crashed=True)

@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection
 from app.errors import ArtifactError, UnavailableError
 from app.infra.logs import configure_logging
 from app.infra.settings import Settings
+from app.services.hands import Hand
 from app.services.leases import Lease, LeaseLostError
 from app.services.service import Service
 from recengine import RecengineError
@@ -44,6 +45,20 @@ def _perform(lease: Lease) -> None:
         lease.fail(f"Internal error ({type(error).__name__}). The worker's log has the details.")
 
 
+def _lend(hand: Hand) -> None:
+    """A hand's failure is never its job's: the worker gives its trials back."""
+    try:
+        training.run_trials(hand)
+    except (LeaseLostError, UnavailableError) as error:
+        if isinstance(error, ArtifactError) and not hand.must_stop():
+            logger.warning("Cannot help with job %s: %s", hand.job_id, error)
+            return
+    except Exception:
+        logger.exception("Helping with job %s failed", hand.job_id)
+        return
+    hand.release(crashed=False)
+
+
 def _die_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.killpg(0, signal.SIGTERM)
@@ -61,6 +76,8 @@ def main(lane: str, pipe: Connection) -> None:
             with suppress(UnavailableError):
                 if lease := Lease.find(service, token):
                     _perform(lease)
+                elif hand := Hand.find(service, token):
+                    _lend(hand)
             pipe.send_bytes(b"free")
 
 

@@ -3,22 +3,23 @@
 import json
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
-
-from cachetools import TTLCache, cached
 
 from app.infra.artifacts import job_folder
 from app.services import image_vectors, jobs, models
-from app.services.leases import Lease
+from app.services.hands import Hand
+from app.services.leases import Lease, fair_share
 from app.services.snapshots import read_dataset
 from app.services.submissions import TrainingRequest
 from recengine import Dataset, Model
 from recengine.algorithms.registry import find_algorithm
-from recengine.parallel.pool import Cores, usable_cores
+from recengine.evaluation.splits import make_folds
 from recengine.search.plan import Plan
 from recengine.search.trials import Trial
 from recengine.training import fit
 from recengine.tuning import run_study
+from workers.spreading import open_runner, work_as_hand
 from workers.tasks.embedding import embed_for_training
 
 
@@ -35,12 +36,13 @@ def tune(lease: Lease) -> None:
     study = run_study(
         snapshot.data,
         plan,
-        fair_share(lease),
+        fair_share(lease.service, lease.job.machine),
         lease.earlier_trials(),
         lease.job.seconds_spent,
         lease.record,
         lease.report_progress,
         precedents=[Trial.parse(trial) for trial in snapshot.precedents],
+        open_runner=partial(open_runner, lease),
     )
     result = {
         "metric": plan.metric,
@@ -53,12 +55,27 @@ def tune(lease: Lease) -> None:
     _publish(lease, snapshot, study.model, result, study.test["model"])
 
 
+def run_trials(hand: Hand) -> None:
+    plan = Plan.parse(hand.request())
+    data = Dataset.load(
+        hand.service.artifacts.fetch(f"{job_folder(hand.dataset, hand.job_id)}/data")
+    )
+    fold = make_folds(data, plan.split, plan.seed or 0).validation
+    work_as_hand(hand, fold, fair_share(hand.service, hand.machine))
+
+
 def train(lease: Lease) -> None:
     request = TrainingRequest.parse(lease.job.request)
     algorithm = find_algorithm(request.algorithm)
     snapshot = _snapshot(lease, [algorithm.name])
     recipe = algorithm, algorithm.parse(request.params), request.seed
-    model = fit(snapshot.data, *recipe, fair_share(lease), request.backend, lease.report_progress)
+    model = fit(
+        snapshot.data,
+        *recipe,
+        fair_share(lease.service, lease.job.machine),
+        request.backend,
+        lease.report_progress,
+    )
     _publish(lease, snapshot, model, {}, {})
 
 
@@ -91,7 +108,7 @@ def _snapshot(lease: Lease, algorithms: Iterable[str]) -> _Snapshot:
             data, keys = read_dataset(session, needs)
             network = (images or {}).get("network")
             described = image_vectors.with_embeddings(session, network, data.item_properties, keys)
-            precedents = jobs.latest_trials_of(session, "als")
+            precedents = jobs.precedents(session)
         with artifacts.draft() as draft:
             draft.write_text(json.dumps([session.state.revision, images, precedents]))
             artifacts.publish(draft, notes_name)
@@ -99,13 +116,3 @@ def _snapshot(lease: Lease, algorithms: Iterable[str]) -> _Snapshot:
             artifacts.publish(draft, data_name)
     notes = json.loads(artifacts.fetch(notes_name).read_text())
     return _Snapshot(Dataset.load(artifacts.fetch(data_name)), *notes)
-
-
-def fair_share(lease: Lease) -> Cores:
-    """The cores are divided among the jobs that are running on them."""
-
-    @cached(TTLCache(1, ttl=0.5))
-    def cores() -> int:
-        return max(1, usable_cores() // max(1, lease.busy_jobs_on_machine()))
-
-    return cores

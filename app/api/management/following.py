@@ -31,6 +31,13 @@ class Job(Options):
     status: jobs.Status
     progress: float
     """From 0 to 1."""
+    activity: dict[str, Any] | None
+    """While it runs: its `stage`, and for a search its `budget`, `trials` so far and the `best`."""
+    workers: int
+    """How many are at work on it."""
+    seconds_spent: float
+    seconds_left: float | None
+    """An estimate, while it runs."""
     result: dict[str, Any] | None
     error: str | None
     request: dict[str, Any]
@@ -42,6 +49,7 @@ class Job(Options):
 def example_job(kind: str, request: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
     times = dict.fromkeys(["createdAt", "startedAt", "endedAt"], "2027-01-04T09:30:00Z")
     job = {"id": "0b6c1e...", "kind": kind, "dataset": "shop", "status": "succeeded", "progress": 1}
+    job |= {"activity": None, "workers": 0, "secondsSpent": 4.2, "secondsLeft": None}
     return job | {"result": result, "error": None, "request": request} | times
 
 
