@@ -3,8 +3,8 @@ import ssl
 import pytest
 import trustme
 
-from workers.images import addresses
-from workers.images.addresses import is_public
+from app.infra.images import addresses
+from app.infra.images.addresses import is_public
 
 PRIVATE = {"a private address whose host is not allowed": 1}
 

@@ -4,7 +4,7 @@ import io
 
 from PIL import Image, ImageOps
 
-from workers.images.limits import ImageError
+from app.infra.images.limits import ImageError
 
 # Some of Pillow's other formats run external programs.
 _FORMATS = ["JPEG", "PNG", "GIF", "WEBP", "AVIF"]

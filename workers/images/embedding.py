@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from app.infra.images.downloads import Downloader
+from app.infra.images.limits import ImageError, Limits
 from recengine.arrays import Array
 from recengine.errors import RecengineError
 from workers.images.cache import VectorCache, digest
-from workers.images.downloads import Downloader
-from workers.images.limits import ImageError, Limits
 
 if TYPE_CHECKING:
     from workers.images.encoder import Encoder

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import httpx
 
-from workers.images.limits import ImageError
+from app.infra.images.limits import ImageError
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 import httpx
 
-from workers.images.addresses import DEFAULT_PORTS, checked_addresses
-from workers.images.limits import ImageError
+from app.infra.images.addresses import DEFAULT_PORTS, checked_addresses
+from app.infra.images.limits import ImageError
 
 _HEADERS = {
     "User-Agent": "recengine",

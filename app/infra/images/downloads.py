@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import httpx
 
-from workers.images.connection import Connection
-from workers.images.limits import ImageError, Limits
+from app.infra.images.connection import Connection
+from app.infra.images.limits import ImageError, Limits
 
 Download: TypeAlias = tuple[str, bytes | ImageError]
 

@@ -1,0 +1,1 @@
+"""Downloading the images that a catalogue names, for workers and the dashboard alike."""
