@@ -19,6 +19,7 @@ from app.infra.settings import Settings
 from app.services.datasets import OWN_PATHS
 from app.services.service import Service
 from app.services.serving.impressions import ImpressionLog
+from app.web.application import create_dashboard
 from recengine.parallel.pool import single_threaded_blas
 
 _DESCRIPTION = (
@@ -38,7 +39,8 @@ def create_app() -> ASGIApp:
     """The schema must be up to date; `recengine serve` sees to that."""
     configure_logging()
     settings = Settings.from_environment()
-    service, keys = Service(settings), Keys(settings.resolve_api_key())
+    api_key = settings.resolve_api_key()
+    service, keys = Service(settings), Keys(api_key)
     impressions = ImpressionLog(service)
 
     @asynccontextmanager
@@ -65,10 +67,12 @@ def create_app() -> ASGIApp:
         management.include_router(module.router)
     errors.install(management)
     recombee = RecombeeEndpoint(service, keys, impressions)
+    owners: dict[str, ASGIApp] = dict.fromkeys(["", *OWN_PATHS], management)
+    owners["ui"] = create_dashboard(service, api_key)
 
     async def application(scope: Scope, receive: Receive, send: Send) -> None:
         """Recombee's routes go around FastAPI, whose routing costs as much as a recommendation."""
         first = scope["path"][1:].partition("/")[0] if scope["type"] == "http" else ""
-        await (recombee if first and first not in OWN_PATHS else management)(scope, receive, send)
+        await owners.get(first, recombee)(scope, receive, send)
 
     return application

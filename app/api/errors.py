@@ -1,5 +1,6 @@
 """Every error as `{statusCode, error, message}`."""
 
+from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
@@ -30,7 +31,8 @@ def headers_for(status: int) -> dict[str, str]:
     return {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status, {})
 
 
-def _respond(request: Request, error: Exception) -> Response:
+def explain(request: Request, error: Exception) -> tuple[int, str, dict[str, str]]:
+    """The status, message and headers that report it."""
     status, message, headers = 500, INTERNAL_ERROR, {}
     if isinstance(error, RecengineError):
         status, message = status_of(error), str(error)
@@ -43,10 +45,15 @@ def _respond(request: Request, error: Exception) -> Response:
         status, message, headers = error.status_code, error.detail, dict(error.headers or {})
         if status in (404, 405):
             message = f"There is no route {request.method} {request.url.path}. /docs lists them."
-    return JSONResponse(error_body(status, message), status, headers | headers_for(status))
+    return status, message, headers | headers_for(status)
 
 
-def install(app: FastAPI) -> None:
+def respond(request: Request, error: Exception) -> Response:
+    status, message, headers = explain(request, error)
+    return JSONResponse(error_body(status, message), status, headers)
+
+
+def install(app: FastAPI, handler: Callable[[Request, Exception], Response] = respond) -> None:
     for kind in (
         RecengineError,
         RequestValidationError,
@@ -54,4 +61,4 @@ def install(app: FastAPI) -> None:
         HTTPException,
         Exception,
     ):
-        app.add_exception_handler(kind, _respond)
+        app.add_exception_handler(kind, handler)

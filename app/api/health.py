@@ -26,4 +26,4 @@ def ready(service: CurrentService) -> dict[str, str]:
 
 @router.get("/", include_in_schema=False)
 async def home() -> RedirectResponse:
-    return RedirectResponse("docs")
+    return RedirectResponse("ui")

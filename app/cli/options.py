@@ -116,7 +116,7 @@ def client_command(report: Callable[[Any], None], awaits_job: bool = False) -> D
         @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
         @wraps(command)
         def run(as_json: bool, **options: Any) -> None:
-            from app.cli.client import Client  # noqa: PLC0415 (--help does without httpx)
+            from app.cli.client import Client
 
             with closing(Client.from_environment()) as client:
                 answer = command(client, **options)
