@@ -8,18 +8,20 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic import Field, field_validator, model_validator
 from pydantic.alias_generators import to_camel
 
 from recengine.data import cells
-from recengine.data.columns import find_named, listed, plain_name
+from recengine.data.columns import find_named, is_id_name, no_such_column, plain_name
+from recengine.data.ids import as_ids, without_decimal_zeros
 from recengine.data.properties import Properties, PropertyType
 from recengine.data.property_cells import Notation, as_property, find_set_separator, is_list
 from recengine.data.property_inference import infer_type
-from recengine.data.property_names import Entity, check_property_name, property_names, words_of
+from recengine.data.property_names import Entity, check_property_name, property_names
 from recengine.data.property_values import checked_value
-from recengine.data.rows import Rows, SkippedRows
+from recengine.data.questions import NoRowsError, UnclearError, listed
+from recengine.data.read_options import EVENT_OPTIONS
+from recengine.data.rows import Rows, read_rows
 from recengine.data.sources import ReadOptions, Source
 from recengine.data.vocabulary import Vocabulary
 from recengine.errors import InvalidInputError
@@ -31,9 +33,8 @@ __all__ = [
     "check_property_name",
     "checked_value",
     "read_catalogue",
+    "read_property",
 ]
-
-MAX_COLUMNS = 2_000
 
 _THINGS = {
     "item": ["product", "article", "movie", "book"],
@@ -43,6 +44,7 @@ _CODES = {
     "item": {"sku", "skuid", "stockcode", "productcode", "isbn", "asin"},
     "user": {"uid", "username"},
 }
+_TOTAL = r"(?i)^(grand )?totals?:?$"
 _ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
@@ -66,10 +68,9 @@ class CatalogueOptions(ReadOptions):
         return parsed
 
     @model_validator(mode="after")
-    def _refuse_event_columns(self) -> Self:
-        for name, value in self:
-            is_key = name in ("item_column", "user_column")
-            if name.endswith("_column") and not is_key and value is not None:
+    def _refuse_event_options(self) -> Self:
+        for name in EVENT_OPTIONS:
+            if getattr(self, name) != ReadOptions.model_fields[name].default:
                 raise ValueError(f"{to_camel(name)} applies to interactions only; remove it")
         return self
 
@@ -98,22 +99,18 @@ def read_catalogue(
     options = CatalogueOptions.parse(source.options.model_dump(exclude_unset=True))
     key_name = _named_key(options, entity)
     headers = source.header(partial(_header_merit, entity=entity, key_name=key_name))
-    if len(headers) > MAX_COLUMNS:
-        raise InvalidInputError(
-            f"There are {len(headers):,} columns, and a catalogue may have {MAX_COLUMNS:,}. "
-            "Put related numbers into one vector, and related flags into one set."
-        )
     key = _find_key(headers, entity, key_name)
     names = _name_columns(headers, key, entity, declared)
     chosen = _chosen_types(options, headers, names, entity, declared)
 
-    everything = _all_rows(source, headers, entity)
-    skipped = SkippedRows(source)
-    rows, ids = _keyed_rows(everything, key, entity, skipped)
+    everything = _all_rows(source, entity)
+    rows, ids = _keyed_rows(everything, key, entity)
     if len(ids) < len(everything) / 2 and not key_name and _key_rank(headers[key], entity) == 1:
-        raise InvalidInputError(
+        raise UnclearError(
             f"Most rows have no {headers[key]!r} of their own, so it does not look like the "
-            f"{entity}'s id. Name the id's column with {entity}Column."
+            f"{entity}'s id. Name the id's column with {entity}Column.",
+            f"{entity}Column",
+            headers,
         )
 
     columns, left_out = {}, []
@@ -125,14 +122,11 @@ def read_catalogue(
         elif type_ is None and (reason := _unusable(rows, column)):
             left_out.append({"column": headers[column], "reason": reason})
         else:
-            columns[name], entry = _read_property(rows, column, type_, entity, options)
+            columns[name], entry = read_property(rows, column, type_, entity, options.set_separator)
             described.append({"name": name, "column": headers[column]} | entry)
-    left_out_rows = skipped.report()
-    report = {
+    report = source.report(len(ids)) | {
         "keyColumn": headers[key],
-        "rows": len(ids) + sum(entry["rows"] for entry in left_out_rows),
         "properties": described,
-        "skipped": left_out_rows,
         "skippedColumns": left_out,
     }
     types = {entry["name"]: entry["type"] for entry in described}
@@ -162,11 +156,11 @@ def _key_rank(header: str, entity: Entity) -> int:
         return 2
     if name.removesuffix("id") in (other, *_THINGS[other]):
         return 0
-    return int(name in _THINGS[entity] or words_of(header)[-1:] == ["id"])
+    return int(name in _THINGS[entity] or is_id_name(header))
 
 
 def _header_merit(headers: list[str], entity: Entity, key_name: str | None) -> int:
-    if key_name:
+    if key_name and not key_name.isdecimal():
         has_key = plain_name(key_name) in map(plain_name, headers)
     else:
         has_key = any(_key_rank(header, entity) for header in headers)
@@ -178,14 +172,14 @@ def _find_key(headers: list[str], entity: Entity, key_name: str | None) -> int:
         return find_named(headers, key_name, f"{entity}Column")
     ranks = [_key_rank(header, entity) for header in headers]
     if not any(ranks):
-        raise InvalidInputError(
-            f"No column of {entity} ids was found among {listed(headers)}. Name it with "
-            f"{entity}Column, or add a header row that calls it {entity}_id."
-        )
+        example = "header=id,title,genres" if entity == "item" else "header=id,gender,age"
+        raise no_such_column(f"No column of {entity} ids", f"{entity}Column", headers, example)
     best = [header for header, rank in zip(headers, ranks, strict=True) if rank == max(ranks)]
     if len(best) > 1:
-        raise InvalidInputError(
-            f"Each of {listed(best)} could hold the {entity} ids. Choose one with {entity}Column."
+        raise UnclearError(
+            f"Each of {listed(best)} could hold the {entity} ids. Choose one with {entity}Column.",
+            f"{entity}Column",
+            best,
         )
     return ranks.index(max(ranks))
 
@@ -228,61 +222,44 @@ def _chosen_types(
     return {column: declared[name] for column, name in names.items() if name in declared} | chosen
 
 
-def _all_rows(source: Source, headers: list[str], entity: Entity) -> Rows:
+def _all_rows(source: Source, entity: Entity) -> Rows:
     """One batch, since a type has to suit the whole column."""
-    batches = [batch for batch in source.batches() if len(batch)]
-    if not batches:
-        raise InvalidInputError(f"There are no {entity}s below the header.")
-    decoded = [
-        pa.record_batch([_decoded(column) for column in batch.columns], headers)
-        for batch in batches
-    ]
+    parts = list(read_rows(source))
+    if not parts:
+        raise NoRowsError(f"There are no {entity}s below the header.", source.report(0))
     try:
-        whole = pa.concat_batches(decoded)
+        whole = pa.concat_batches([part.cells for part in parts])
     except (pa.ArrowInvalid, pa.ArrowCapacityError):
         raise InvalidInputError(
             "A column holds more than 2 GB. Divide the rows among several files."
         ) from None
-    return Rows(source, headers, whole, np.arange(len(whole)))
+    return Rows(source, whole, np.concatenate([part.numbers for part in parts]))
 
 
-def _decoded(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
-
-
-def _keyed_rows(
-    rows: Rows, key: int, entity: Entity, skipped: SkippedRows
-) -> tuple[Rows, pa.Array]:
-    ids = rows.read(key, cells.as_ids)
-    has_id = ids.is_valid().to_numpy(zero_copy_only=False)
-    if not has_id.any():
-        raise InvalidInputError(f"The column {rows.names[key]!r} holds no {entity} ids.")
-    keyless = rows.where(~has_id)
-    is_blank = np.ones(len(keyless), bool)
-    for column in keyless.cells.columns:
-        is_blank &= _is_empty(column).to_numpy(zero_copy_only=False)
-    skipped.add(f"no {entity} id", keyless, ~is_blank)
-
-    rows, ids = rows.where(has_id), ids.drop_null()
+def _keyed_rows(rows: Rows, key: int, entity: Entity) -> tuple[Rows, pa.Array]:
+    rows = rows.without(cells.is_empty(rows.cells.column(key)), f"no {entity} id")
+    if rows.cells.num_columns > 1:
+        rows = rows.without_header(list(range(rows.cells.num_columns)))
+        is_total = np.zeros(len(rows), bool)
+        is_total[-1:] = cells.marks(cells.matches(rows.read(key, cells.as_text)[-1:], _TOTAL))
+        rows = rows.without(is_total, "a total")
+    if not len(rows):
+        message = f"The column {rows.names[key]!r} holds no {entity} ids."
+        raise NoRowsError(message, rows.source.report(0))
+    findings, numbers = rows.source.findings, rows.numbers
+    ids = without_decimal_zeros(
+        rows.read(key, as_ids), rows.names[key], findings, numbers.__getitem__
+    )
     codes = ids.dictionary_encode().indices.to_numpy()
     is_last = np.zeros(len(ids), bool)
     is_last[len(ids) - 1 - np.unique(codes[::-1], return_index=True)[1]] = True
-    skipped.add("a later row has the same id", rows, ~is_last)
-    return rows.where(is_last), ids.filter(is_last)
-
-
-def _is_empty(column: pa.Array) -> pa.Array:
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        return pc.or_(pc.equal(column, ""), pc.utf8_is_space(column)).fill_null(True)
-    return column.is_null(nan_is_null=True)
+    return rows.without(~is_last, "a later row has the same id"), ids.filter(is_last)
 
 
 def _unusable(rows: Rows, column: int) -> str | None:
     """Why no property is made of this column, if none is."""
     values = rows.cells.column(column)
-    if pc.all(_is_empty(values)).as_py():
+    if cells.is_empty(values).all():
         return "empty"  # a guessed type would bind later files
     if _ROW_NUMBERS.fullmatch(rows.names[column]):
         return "no name"
@@ -292,10 +269,16 @@ def _unusable(rows: Rows, column: int) -> str | None:
     return None
 
 
-def _read_property(
-    rows: Rows, column: int, type_: PropertyType | None, entity: Entity, options: CatalogueOptions
+def read_property(
+    rows: Rows,
+    column: int,
+    type_: PropertyType | None,
+    entity: Entity,
+    separator: str | None = None,
 ) -> tuple[pa.Array, dict[str, Any]]:
-    notation = Notation(options.set_separator, options.day_first)
+    """A column's values, as this type or an inferred one, and its entry for the report."""
+    options = rows.source.options
+    notation = Notation(separator, options.day_first, options.date_format, options.decimal_mark)
     entry: dict[str, Any] = {"inferred": type_ is None}
     if type_ is None:
         infer = partial(infer_type, rows.names[column], notation=notation, images=entity == "item")
@@ -303,7 +286,7 @@ def _read_property(
         type_ = inferred.type
         if inferred.misfit:
             resembled, error = inferred.misfit
-            [place] = rows.source.locate([int(rows.numbers[error.row])])
+            place = rows.source.findings.place(rows.numbers[error.row])
             text = str(rows.cells.column(column)[error.row].as_py())
             entry["note"] = f"Not read as {resembled}: in {place}, {text[:60]!r} {error.problem}."
         elif inferred.doubt:

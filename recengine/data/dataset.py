@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from recengine.bundles import read_bundle, write_bundle
@@ -77,7 +78,7 @@ class Dataset:
 
     @classmethod
     def read(cls, path: str | PathLike[str], **options: Any) -> Self:
-        """From a CSV (also gzipped) or Parquet file, with the options of `from_frame`."""
+        """From a CSV, JSON, Parquet or xlsx file, packed or not, with the options of `from_frame`."""
         return cls.from_events(read_events(open_source(Path(path), ReadOptions.parse(options))))
 
     @classmethod
@@ -87,7 +88,7 @@ class Dataset:
         feedback = (feedback or Feedback()).for_ratings(ratings)
         shape = len(events.user_ids), len(events.item_ids)
         histories = Histories.from_events(events.users, shape, feedback, **columns)
-        return cls(events.user_ids, events.item_ids, histories)
+        return cls(events.user_ids, events.item_ids, histories, events.item_properties)
 
     @property
     def event_count(self) -> int:
@@ -176,7 +177,15 @@ def _read_catalogue(
 def _joined(
     known: Vocabulary, old: Properties, ids: Vocabulary, new: Properties
 ) -> tuple[Vocabulary, Properties]:
-    """A new property replaces an old one of the same name."""
+    """A new property replaces an old one of the same name, whose values fill its gaps."""
     union = Vocabulary(pa.concat_arrays([known.ids, ids.ids]).unique())
     old, new = old.take(known.find_all(union)), new.take(ids.find_all(union))
-    return union, Properties(len(union), old.types | new.types, old.columns | new.columns)
+    types, columns = old.types | new.types, old.columns | new.columns
+    for name in old.types.keys() & new.types.keys():
+        sides = [new.columns[name], old.columns[name]]
+        if {old.types[name], new.types[name]} == {"int", "double"}:
+            types[name], sides = "double", [side.cast(pa.float64(), safe=False) for side in sides]
+        elif old.types[name] != new.types[name]:
+            continue
+        columns[name] = pc.coalesce(*sides)
+    return union, Properties(len(union), types, columns)

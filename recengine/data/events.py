@@ -1,6 +1,7 @@
 """Reading a table of interactions into columns of distinct events."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -10,29 +11,33 @@ import pyarrow.compute as pc
 
 from recengine.arrays import Array
 from recengine.data import cells
-from recengine.data.columns import KIND_OF_VALUE, find_roles, header_merit, plain_name
+from recengine.data.coded import Coded, Coder
+from recengine.data.columns import describing_columns, find_roles, header_merit
+from recengine.data.event_properties import read_item_properties
+from recengine.data.event_times import EventTimes
 from recengine.data.feedback import Kind
 from recengine.data.histories import NO_SESSION, NO_TIME
-from recengine.data.rows import Rows, SkippedRows, read_rows
+from recengine.data.ids import as_ids, without_decimal_zeros
+from recengine.data.meaning import read_meaning
+from recengine.data.properties import Properties, PropertyType
+from recengine.data.questions import NoRowsError, listed
+from recengine.data.rows import Rows, read_rows
 from recengine.data.sources import Source
 from recengine.data.vocabulary import Vocabulary
-from recengine.errors import InvalidInputError
 
-_KIND_NAMES = {
-    Kind.DETAIL_VIEW: "view detailview pageview productview viewitem viewed click clicked open read "
-    "play played listen watch watched",
-    Kind.PURCHASE: "purchase purchased buy bought order ordered transaction checkout",
-    Kind.RATING: "rating rate rated review",
-    Kind.CART_ADDITION: "cart cartaddition addtocart addcart basket addtobasket",
-    Kind.BOOKMARK: "bookmark like liked favorite favourite fav wishlist addtowishlist save star",
-    Kind.VIEW_PORTION: "viewportion portion",
-}
-_KINDS = {
-    name + plural: kind
-    for kind, names in _KIND_NAMES.items()
-    for name in names.split()
-    for plural in ("", "s")
-}
+_NOBODY = [
+    "null",
+    "none",
+    "nan",
+    "na",
+    "n/a",
+    "<na>",
+    "\\n",
+    "-",
+    "undefined",
+    "guest",
+    "anonymous",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,126 +53,190 @@ class Events:
     users: Array
     columns: dict[str, Array]
     report: dict[str, Any]
+    item_properties: Properties = field(default_factory=Properties.empty)
+    """What the table says about each of `item_ids`, to fill properties that are missing."""
 
     def __len__(self) -> int:
         return len(self.users)
 
 
-def read_events(source: Source) -> Events:
+def read_events(
+    source: Source, declared: Mapping[str, PropertyType] = {}, keep_places: bool = False
+) -> Events:
+    """Columns that describe the item are read as the types `declared` for those properties.
+
+    `keep_places` adds the column `places`, with each event's line or row.
+    """
     names = source.header(partial(header_merit, options=source.options))
     roles = find_roles(names, source.options)
-    skipped = SkippedRows(source)
-    style = cells.TimeStyle(source.options.day_first)
-    parts = [_read_batch(rows, roles, style, skipped) for rows in read_rows(source, names)]
-    left_out = skipped.report()
-    usable = sum(len(part) for part in parts)
-    if not usable:
-        reasons = "".join(f" {entry['rows']:,} rows: {entry['reason']}." for entry in left_out)
-        raise InvalidInputError(f"There are no interactions below the header.{reasons}")
+    describing = describing_columns(names, roles, source.options)
+    if roles["user"] == roles.get("session") and source.options.user_column is None:
+        source.findings.apply("sessionAsUser", "With no user column, each session is a user.")
+    numbers, coded, times = _collect(source, roles, describing)
+    by_role = {role: coded[column] for role, column in roles.items() if column in coded}
 
-    table = pa.concat_tables(parts)
-    del parts
-    (user_ids, users), (item_ids, items), (session_ids, sessions) = (
-        _numbered(table[name]) for name in ("user", "item", "session")
-    )
-    columns = {name: table[name].to_numpy() for name in ("values", "kinds", "times")}
-    del table
-    users, columns = _merge_repeats(users, columns | {"items": items, "sessions": sessions})
-    report = {
-        "columns": {role: names[column] for role, column in roles.items()},
-        "rows": usable + sum(entry["rows"] for entry in left_out),
-        "merged": usable - len(users),
-        "skipped": left_out,
-    }
-    return Events(user_ids, item_ids, session_ids, users, columns, report)
+    user_ids = _read_ids(by_role["user"])
+    meaning = read_meaning(source, numbers, by_role.get("type"), by_role.get("value"))
+    keep = np.ones(len(numbers), bool)
+    anonymous = _anonymous(by_role["user"], user_ids)
+    for reason, marked in ({"no user id": anonymous} | meaning.left_out).items():
+        source.findings.skip(reason, numbers[marked & keep])
+        keep &= ~marked
+    if not keep.any():
+        raise _no_rows(source)
 
-
-def _read_batch(
-    rows: Rows, roles: dict[str, int], style: cells.TimeStyle, skipped: SkippedRows
-) -> pa.Table:
-    users, items = (rows.read(roles[role], cells.as_ids) for role in ("user", "item"))
-    has_user, has_item = (ids.is_valid().to_numpy(zero_copy_only=False) for ids in (users, items))
-    skipped.add("no user id", rows, ~has_user & has_item)
-    skipped.add("no item id", rows, has_user & ~has_item)
-    is_header = pc.and_(
-        pc.equal(users, rows.names[roles["user"]]), pc.equal(items, rows.names[roles["item"]])
-    )
-    is_header = is_header.fill_null(False).to_numpy(zero_copy_only=False)
-    skipped.add("the header again, as in joined files", rows, is_header)
-    complete = has_user & has_item & ~is_header
-    rows, users, items = rows.where(complete), users.filter(complete), items.filter(complete)
-
-    value_name = plain_name(rows.names[roles["value"]]) if "value" in roles else ""
-    kinds = np.full(len(rows), KIND_OF_VALUE.get(value_name, Kind.DETAIL_VIEW), np.int8)
-    if "type" in roles:
-        kinds = rows.read(roles["type"], partial(_as_kinds, has_values="value" in roles))
-    values = np.ones(len(rows), np.float32)
-    if "value" in roles:
-        values = rows.read(roles["value"], partial(_as_values, kinds=kinds))
-    times = np.full(len(rows), NO_TIME)
-    if "timestamp" in roles:
-        times = rows.read(roles["timestamp"], partial(_as_event_times, style=style))
-    sessions = pa.nulls(len(rows), pa.string())
+    user_ids, users = _numbered(user_ids, by_role["user"].codes, keep)
+    item_ids, items = _numbered(_read_ids(by_role["item"]), by_role["item"].codes, keep)
+    columns = {"users": users, "items": items, "values": meaning.values, "kinds": meaning.kinds}
+    session_ids = Vocabulary([])
     if "session" in roles:
-        sessions = rows.read(roles["session"], cells.as_ids)
-
-    unrated = np.isnan(values)
-    returned = (values < 0) & (kinds != Kind.RATING)
-    skipped.add("a rating without a value", rows, unrated)
-    skipped.add("a negative amount, such as a return", rows, returned)
-    ids = {"user": users, "item": items, "session": sessions}
-    table = pa.table(ids | {"values": values, "kinds": kinds, "times": times})
-    return table.filter(~(unrated | returned))
-
-
-def _as_kinds(column: pa.Array, has_values: bool) -> Array:
-    names = cells.as_text(column).fill_null("").dictionary_encode()
-    known = [_KINDS.get(plain_name(name), -1) for name in names.dictionary.to_pylist()]
-    kinds: Array = np.array(known, np.int8)[names.indices.to_numpy()]
-    cells.refuse(
-        kinds < 0,
-        "is not a known event type. Use view, purchase, rating, cart, bookmark or portion, or set "
-        "typeColumn to nothing to read every row alike",
+        sessions = by_role["session"]
+        session_ids, columns["sessions"] = _numbered(_read_ids(sessions), sessions.codes, keep)
+    if times is not None:
+        columns["times"] = times
+    if keep_places:
+        columns["places"] = numbers
+    properties, described, left_out = read_item_properties(
+        [coded[column] for column in describing if column in coded], items, len(item_ids), declared
     )
-    if not has_values:
-        cells.refuse(kinds == Kind.RATING, "needs a column of ratings. Name it with valueColumn")
-    return kinds
+    del by_role, coded, meaning, users, items, times
+
+    repeats = _merge_repeats(columns, keep, len(item_ids))
+    count = len(columns["users"])
+    columns.setdefault("times", np.full(count, NO_TIME))
+    columns.setdefault("sessions", np.full(count, NO_SESSION, np.int32))
+    used = {entry["column"] for entry in described + left_out} | {names[n] for n in roles.values()}
+    report = source.report(count + len(repeats)) | {
+        "columns": {role: names[column] for role, column in roles.items()},
+        "merged": len(repeats),
+        "mergedExamples": source.findings.examples(numbers[repeats]),
+        "properties": described,
+        "skippedColumns": left_out
+        + [{"column": name, "reason": "no role"} for name in names if name and name not in used],
+    }
+    users = columns.pop("users")
+    return Events(user_ids, item_ids, session_ids, users, columns, report, properties)
 
 
-def _as_values(column: pa.Array, kinds: Array) -> Array:
-    """An empty amount is 1; an empty rating is NaN."""
-    values = np.array(cells.as_numbers(column), np.float32)
-    cells.refuse((kinds == Kind.VIEW_PORTION) & (values > 1), "is not a portion from 0 to 1")
-    values[np.isnan(values) & (kinds != Kind.RATING)] = 1
-    return values
+def _collect(
+    source: Source, roles: dict[str, int], describing: list[int]
+) -> tuple[Array, dict[int, Coded], Array | None]:
+    """Of the rows that have both ids: their numbers, the columns in use, and their times."""
+    needed = {column for role, column in roles.items() if role not in ("timestamp", "clock")}
+    coders = {column: Coder(source, column) for column in (*needed, *describing)}
+    times = None
+    if "timestamp" in roles:
+        times = EventTimes(source, roles["timestamp"], roles.get("clock"))
+    parts = []
+    for batch in read_rows(source):
+        rows = _with_ids(batch, roles)
+        if not len(rows):
+            continue
+        parts.append(rows.numbers)
+        for column in set(describing) - needed:
+            if pa.types.is_nested(rows.cells.column(column).type):
+                coders.pop(column, None)
+        for coder in coders.values():
+            coder.add(rows)
+        if times:
+            times.add(rows)
+    if not parts:
+        raise _no_rows(source)
+    numbers = np.concatenate(parts)
+    coded = {column: coder.finish(numbers) for column, coder in coders.items()}
+    all_times = times.finish() if times else None
+    del parts
+    pa.default_memory_pool().release_unused()
+    return numbers, coded, all_times
 
 
-def _as_event_times(column: pa.Array, style: cells.TimeStyle) -> Array:
-    times = cells.as_times(column, style)
-    cells.refuse(pc.less(times, 0), "is before 1970. Leave the cell empty if the time is unknown")
-    filled: Array = times.fill_null(NO_TIME).to_numpy()
-    return filled
+def _with_ids(rows: Rows, roles: dict[str, int]) -> Rows:
+    for role in ("user", "item"):
+        rows = rows.without(cells.is_empty(rows.cells.column(roles[role])), f"no {role} id")
+    return rows.without_header([roles["user"], roles["item"]])
 
 
-def _numbered(ids: pa.ChunkedArray) -> tuple[Vocabulary, Array]:
-    encoded = ids.dictionary_encode().combine_chunks()
-    return Vocabulary(encoded.dictionary), encoded.indices.fill_null(NO_SESSION).to_numpy()
+def _no_rows(source: Source) -> NoRowsError:
+    report = source.report(0)
+    reasons = "".join(f" {entry['rows']:,} rows: {entry['reason']}." for entry in report["skipped"])
+    return NoRowsError(f"There are no interactions below the header.{reasons}", report)
 
 
-def _merge_repeats(users: Array, columns: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
-    """Rows that are the same event sum their amounts; the last rating or largest portion wins."""
-    item_count = int(columns["items"].max()) + 1
-    keys = (users.astype(np.int64) * item_count + columns["items"]) * len(Kind) + columns["kinds"]
-    order = np.lexsort((columns["times"], keys))
-    keys, times = keys[order], columns["times"][order]
-    starts = np.flatnonzero(np.r_[True, (keys[1:] != keys[:-1]) | (times[1:] != times[:-1])])
-    last = order[np.r_[starts[1:], len(order)] - 1]
-    merged = {name: column[last] for name, column in columns.items()}
-    if len(last) < len(order):
-        values = columns["values"][order]
-        merged["values"] = np.select(
-            [merged["kinds"] == Kind.RATING, merged["kinds"] == Kind.VIEW_PORTION],
-            [merged["values"], np.maximum.reduceat(values, starts)],
+def _read_ids(column: Coded) -> pa.Array:
+    ids = column.read(as_ids)
+    return without_decimal_zeros(ids, column.name, column.source.findings, column.numbers_with)
+
+
+def _anonymous(column: Coded, ids: pa.Array) -> Array:
+    """The rows whose user the caller calls nobody. Ids that only look like that are pointed out."""
+    named = pa.array(column.source.options.anonymous_ids, pa.string())
+    is_named = cells.marks(pc.is_in(ids, named))
+    looks_so = cells.marks(pc.is_in(pc.ascii_lower(ids), pa.array(_NOBODY))) & ~is_named
+    column.source.findings.apply(
+        "placeholderIds",
+        f"{listed(ids.filter(looks_so).to_pylist())} was kept as a user's id. If it stands for "
+        "nobody, name it in anonymousIds.",
+        column.name,
+        column.numbers_with(looks_so),
+    )
+    anonymous: Array = is_named[column.codes]
+    return anonymous
+
+
+def _numbered(ids: pa.Array, codes: Array, keep: Array) -> tuple[Vocabulary, Array]:
+    """The ids that kept rows have, and each row's position among them, or -1."""
+    is_used = np.zeros(len(ids), bool)
+    is_used[codes if keep.all() else codes[keep]] = True
+    encoded = cells.null_where(pa.array(~is_used), ids).dictionary_encode()
+    positions = encoded.indices.fill_null(-1).to_numpy()[codes]
+    positions[~keep] = -1
+    return Vocabulary(encoded.dictionary), positions
+
+
+def _merge_repeats(columns: dict[str, Array], keep: Array, item_count: int) -> Array:
+    """Replace the columns by their distinct, sorted events, and return the rows that were repeats.
+
+    Rows that are the same event sum their amounts; the last rating or largest portion wins.
+    """
+    order, is_repeat = _sorted_events(columns, keep, item_count)
+    repeats = np.sort(order[is_repeat])
+    if len(repeats):
+        is_first_of_several = ~is_repeat & np.r_[is_repeat[1:], False]
+        involved = is_repeat | is_first_of_several
+        rows, starts = order[involved], np.flatnonzero(is_first_of_several[involved])
+        last, values = rows[np.r_[starts[1:], len(rows)] - 1], columns["values"][rows]
+        kinds = columns["kinds"][last]
+        columns["values"][last] = np.select(
+            [kinds == Kind.RATING, kinds == Kind.VIEW_PORTION],
+            [columns["values"][last], np.maximum.reduceat(values, starts)],
             np.add.reduceat(values, starts),
         )
-    return users[last], merged
+        order = order[np.r_[~is_repeat[1:], True]]
+    for name, column in columns.items():
+        columns[name] = column[order]
+    return repeats
+
+
+def _sorted_events(columns: dict[str, Array], keep: Array, item_count: int) -> tuple[Array, Array]:
+    """The kept rows by user, item, kind, time and place, and which equal the one before."""
+    keys = columns["users"].astype(np.int64)
+    for factor, name in ((item_count, "items"), (len(Kind), "kinds")):
+        keys *= factor
+        keys += columns[name]
+    keys[~keep] = -1
+    # An unstable sort is several times as fast, and leaves only the ties to put in order.
+    order = np.argsort(keys)[len(keep) - np.count_nonzero(keep) :].astype(np.int32)
+    keys = keys[order]
+    is_repeat = np.r_[False, keys[1:] == keys[:-1]]
+    del keys
+    tied = np.flatnonzero(is_repeat | np.r_[is_repeat[1:], False])
+    runs = np.cumsum(~is_repeat[tied])
+    rows = (np.sort(runs << 32 | order[tied]) & 0xFFFFFFFF).astype(np.int32)
+    if "times" in columns:
+        times = columns["times"][rows]
+        if ((times[1:] < times[:-1]) & (runs[1:] == runs[:-1])).any():
+            by_time = np.lexsort((times, runs))
+            rows, times = rows[by_time], times[by_time]
+        is_repeat[tied[1:]] &= times[1:] == times[:-1]
+    order[tied] = rows
+    return order, is_repeat

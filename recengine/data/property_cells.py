@@ -14,6 +14,7 @@ from recengine.arrays import Array, offsets_of
 from recengine.data import cells
 from recengine.data.cells import CellError, matches, share, without_placeholders
 from recengine.data.properties import PropertyType
+from recengine.data.times import TimeStyle, as_times
 
 MAX_VECTOR_LENGTH = 16_384
 URL = r"(?i)^https?://[^\s/]"
@@ -31,23 +32,26 @@ class Notation:
     separator: str | None = None
     """Divides the members of a set or image list that has no brackets."""
     day_first: bool | None = None
+    date_format: str | None = None
+    decimal_mark: str | None = None
 
 
 def as_property(column: pa.Array, type_: PropertyType, notation: Notation) -> pa.Array:
     separator = notation.separator
+    decimal_mark = notation.decimal_mark if cells.is_text(column) else None
     match type_:
         case "string":
             return _as_strings(column)
         case "image":
             return without_placeholders(_as_strings(column))
         case "int":
-            return _as_ints(column)
+            return _as_ints(column, decimal_mark)
         case "double":
-            return _as_doubles(column)
+            return _as_doubles(column, decimal_mark)
         case "boolean":
             return _as_booleans(column)
         case "timestamp":
-            times = cells.as_times(column, cells.TimeStyle(notation.day_first))
+            times = as_times(column, TimeStyle(notation.day_first, notation.date_format))
             return pc.divide(times.cast(pa.float64(), safe=False), 1e6)
         case "set":
             return _without_repeats(as_members(column, lambda text: _split(text, separator)))
@@ -71,12 +75,12 @@ def find_set_separator(column: pa.Array) -> str | None:
     return next((mark for mark in shares if shares[mark] > max(shares.values()) / 4), None)
 
 
-def bare_numbers(text: pa.Array) -> pa.Array:
+def bare_numbers(text: pa.Array, decimal_mark: str | None) -> pa.Array:
     """Without grouping marks, and without the currency sign if the column has only one."""
     signs = pc.extract_regex(text, r"(?P<sign>\p{Sc})").drop_null().field("sign").unique()
     if len(signs) == 1:
         text = pc.replace_substring_regex(text, r"^(-?)\p{Sc}\p{Zs}?|\p{Zs}?\p{Sc}$", r"\1")
-    return cells.plain_numbers(text)
+    return cells.plain_numbers(text, decimal_mark)
 
 
 def as_members(column: pa.Array, split: Callable[[pa.Array], pa.Array]) -> pa.Array:
@@ -117,18 +121,20 @@ def _known_text(column: pa.Array) -> pa.Array:
     return without_placeholders(_as_strings(column))
 
 
-def _as_ints(column: pa.Array) -> pa.Array:
+def _as_ints(column: pa.Array, decimal_mark: str | None) -> pa.Array:
     problem = "is not a whole number of up to 64 bits, as the type int needs"
     if pa.types.is_floating(column.type):
         return cells.cast(pc.if_else(pc.is_nan(column), None, column), pa.int64(), problem)
-    digits = pc.replace_substring_regex(bare_numbers(_known_text(column)), r"^\+|\.0*$", "")
+    digits = pc.replace_substring_regex(
+        bare_numbers(_known_text(column), decimal_mark), r"^\+|\.0*$", ""
+    )
     cells.refuse(pc.invert(matches(digits, r"^-?\d+$")), problem)  # Arrow would read 0x10
     return cells.cast(digits, pa.int64(), problem)
 
 
-def _as_doubles(column: pa.Array) -> pa.Array:
+def _as_doubles(column: pa.Array, decimal_mark: str | None) -> pa.Array:
     problem = "is not a number, as the type double needs. Write numbers like 1200 or 4.5"
-    numbers = cells.cast(bare_numbers(_known_text(column)), pa.float64(), problem)
+    numbers = cells.cast(bare_numbers(_known_text(column), decimal_mark), pa.float64(), problem)
     cells.refuse(pc.invert(pc.is_finite(numbers)), problem)
     return numbers
 

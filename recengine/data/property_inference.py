@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from recengine.data import cells
 from recengine.data.cells import CellError, matches, share, without_placeholders
+from recengine.data.date_formats import EPOCH_UNITS, date_pattern
 from recengine.data.properties import PropertyType
 from recengine.data.property_cells import (
     LIST,
@@ -33,11 +34,10 @@ _MOST = 0.9
 
 _WHOLE = r"^-?\d+$"
 _NUMERIC = r"^-?\p{Sc}?\s?[+-]?[.,]?\d[\d.,'\s\p{Zs}]*([eE][+-]?\d+)?\s?[%\p{Sc}]?$"
-_GROUPED_BY_POINT = r"^-?(\d+|[1-9]\d?\d?\.\d{3})$"
 _CODE = r"^(-?0\d|\+\d{7,}$)"
 _DATE = (
-    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}"
-    r"|\d\d?[- ][A-Z][a-z]+[- ]\d{4}|[A-Z][a-z]+ \d\d?, \d{4})([T ,].{0,30})?$"
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.] ?\d\d?[-/.] ?\d{4}|\d\d?/\d\d?/\d\d"
+    r"|\d\d?\.?[- ]\pL{3,}\.?[- ](\d\d)?\d\d|[A-Z][a-z]+ \d\d?, \d{4})([T ,].{0,30})?$"
 )
 _EPOCH_OR_COMPACT_DATE = r"^(\d{9,19}(\.\d*)?|(19|20)\d\d[01]\d[0-3]\d)$"
 _IMAGE_FILE = r"(?i)\.(jpe?g|png|gif|webp|avif)($|[?#&/])"
@@ -72,7 +72,7 @@ def infer_type(name: str, column: pa.Array, notation: Notation, images: bool) ->
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         return Inferred("timestamp" if _are_epochs(words, text) else "double")
     try:
-        likely = _likely_type(words, text.drop_null(), notation.separator, images)
+        likely = _likely_type(words, text.drop_null(), notation, images)
     except CellError:  # a cell that was tried as a list is not one
         return Inferred("string")
     try:
@@ -80,21 +80,21 @@ def infer_type(name: str, column: pa.Array, notation: Notation, images: bool) ->
             as_property(column, likely, notation)
     except CellError as error:
         return Inferred("string", (likely, error))
-    if likely == "double" and share(matches(text, _GROUPED_BY_POINT)) == 1:
-        return Inferred(likely, doubt="1.200 is read as 1.2. Remove points that mark thousands.")
+    if likely == "double" and not notation.decimal_mark and cells.may_group_by_point(text):
+        return Inferred(likely, doubt=cells.POINT_DOUBT)
     return Inferred(likely)
 
 
 def _likely_type(
-    words: list[str], text: pa.Array, separator: str | None, images: bool
+    words: list[str], text: pa.Array, notation: Notation, images: bool
 ) -> PropertyType:
     if not len(text):
         return "string"
-    sample = _sample(text)
+    sample, separator = _sample(text), notation.separator
     named_as_set = bool(_SET_NAMES.intersection(words[-1:]))
     if _are_booleans(sample):
         return "boolean"
-    if share(matches(sample, _DATE)) >= _MOST or _are_epochs(words, sample):
+    if _are_dates(sample, notation.date_format) or _are_epochs(words, sample):
         return "timestamp"
     if share(matches(sample, LIST)) >= _MOST:
         return _written_list_type(words, text, images)
@@ -106,7 +106,7 @@ def _likely_type(
     if share(matches(sample, _NUMERIC)) >= _MOST and not (
         named_as_set and share(pc.match_substring(sample, separator or ","))
     ):
-        return _number_type(words, text)
+        return _number_type(words, text, notation.decimal_mark)
     if _PROSE_NAMES.intersection(words[-1:]):
         return "string"
     return "set" if _are_sets(sample, separator, named_as_set) else "string"
@@ -124,6 +124,12 @@ def _are_booleans(text: pa.Array) -> bool:
     return found in _BOOLEAN_WORDS or found in ({"true"}, {"false"}, {"yes"})
 
 
+def _are_dates(text: pa.Array, date_format: str | None) -> bool:
+    has_pattern = date_format and date_format not in EPOCH_UNITS
+    patterns = [_DATE, date_pattern(date_format)] if date_format and has_pattern else [_DATE]
+    return any(share(matches(text, pattern)) >= _MOST for pattern in patterns)
+
+
 def _are_epochs(words: list[str], text: pa.Array) -> bool:
     return bool(_TIME_NAMES.intersection(words)) and (
         share(matches(text, _EPOCH_OR_COMPACT_DATE)) >= _MOST
@@ -138,10 +144,10 @@ def _are_images(words: list[str], members: pa.Array) -> bool:
     )
 
 
-def _number_type(words: list[str], text: pa.Array) -> PropertyType:
+def _number_type(words: list[str], text: pa.Array, decimal_mark: str | None) -> PropertyType:
     if _CODE_NAMES.intersection(words[-2:] if words[-1:] == ["code"] else words[-1:]):
         return "string"
-    numbers = bare_numbers(text)
+    numbers = bare_numbers(text, decimal_mark)
     if share(matches(numbers, _CODE)):
         return "string"
     has_fractions = share(matches(numbers, r"\d[.,eE]|^-?\.\d")) > 0

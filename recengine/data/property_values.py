@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from recengine.data.cells import CellError, as_times
+from recengine.data.cells import CellError
 from recengine.data.properties import PropertyType
 from recengine.data.property_cells import MAX_VECTOR_LENGTH, URL
+from recengine.data.times import as_times
 from recengine.errors import InvalidInputError
 
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")

@@ -1,21 +1,20 @@
-"""Walking through a source's rows, with faults and skipped rows reported by their place in it."""
+"""Walking through a source's rows, with faults reported by their place in it."""
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recengine.arrays import Array
-from recengine.data.cells import CellError
+from recengine.data import limits
+from recengine.data.cells import CellError, is_empty, is_text, refuse
+from recengine.data.questions import UnclearError
 from recengine.data.sources import Source
-from recengine.errors import InvalidInputError
 
 T = TypeVar("T")
-
-_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -23,57 +22,85 @@ class Rows:
     """A batch of rows; `numbers` says where each stands in the source."""
 
     source: Source
-    names: list[str]
     cells: pa.RecordBatch
     numbers: Array
 
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def names(self) -> list[str]:
+        return self.source.names
+
     def where(self, keep: Array) -> "Rows":
         if keep.all():
             return self
-        return Rows(self.source, self.names, self.cells.filter(keep), self.numbers[keep])
+        return Rows(self.source, self.cells.filter(keep), self.numbers[keep])
+
+    def without(self, skipped: Array, reason: str) -> "Rows":
+        self.source.findings.skip(reason, self.numbers[skipped])
+        return self.where(~skipped)
+
+    def without_header(self, columns: list[int]) -> "Rows":
+        """Joined files repeat their header."""
+        is_header = np.ones(len(self), bool)
+        for column in columns:
+            cells = self.cells.column(column)
+            if not (is_text(cells) and is_header.any()):
+                return self
+            is_name = pc.equal(pc.ascii_trim_whitespace(cells), self.names[column])
+            is_header &= is_name.fill_null(False).to_numpy(zero_copy_only=False)
+        return self.without(is_header, "the header again, as in joined files")
 
     def read(self, column: int, interpret: Callable[[pa.Array], T]) -> T:
         cells = self.cells.column(column)
         try:
             return interpret(cells)
         except CellError as error:
-            [place] = self.source.locate([int(self.numbers[error.row])])
-            text = str(cells[error.row].as_py() if cells[error.row].is_valid else "")
-            raise InvalidInputError(
-                f"In {place}, column {self.names[column]!r}: {text[:60]!r} {error.problem}."
-            ) from None
+            raise placed(error, self.source, column, cells, self.numbers[error.row]) from None
 
 
-def read_rows(source: Source, names: list[str]) -> Iterator[Rows]:
-    start = 0
-    for cells in source.batches():
-        yield Rows(source, names, cells, np.arange(start, start + len(cells)))
-        start += len(cells)
+def placed(
+    error: CellError, source: Source, column: int, cells: pa.Array, number: int
+) -> UnclearError:
+    text = str(cells[error.row].as_py() if cells[error.row].is_valid else "")
+    place = f"{source.findings.place(number)}, column {source.names[column]!r}"
+    return UnclearError(f"In {place}: {text[:60]!r} {error.problem}.", error.option, error.choices)
 
 
-class SkippedRows:
-    """Counts the rows that were left out, by reason, and remembers the first few."""
+def read_rows(source: Source) -> Iterator[Rows]:
+    """The rows below the header, but for blank ones."""
+    count = 0
+    for cells, numbers in source.batches():
+        rows = _without_blanks(Rows(source, cells, numbers.astype(np.uint32)))
+        for column in range(cells.num_columns):
+            rows.read(column, _check_lengths)
+        if source.most_rows and source.first_rows is None and len(rows):
+            source.first_rows = rows.cells
+        room = (source.most_rows or limits.MAX_ROWS + 1) - count
+        if is_cut_short := len(rows) > room:
+            rows = rows.where(np.arange(len(rows)) < room)
+        count += len(rows)
+        limits.check_rows(count)
+        if len(rows):
+            yield rows
+        if is_cut_short:
+            return
+    source.is_read_whole = True
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._counts: Counter[str] = Counter()
-        self._examples: dict[str, list[int]] = defaultdict(list)
 
-    def add(self, reason: str, rows: Rows, skipped: Array) -> None:
-        if skipped.any():
-            self._counts[reason] += int(skipped.sum())
-            examples = self._examples[reason]
-            examples += rows.numbers[skipped][: _EXAMPLES - len(examples)].tolist()
+def _without_blanks(rows: Rows) -> Rows:
+    is_blank = np.ones(len(rows), bool)
+    for column in rows.cells.columns:
+        is_blank &= is_empty(column)
+        if not is_blank.any():
+            return rows
+    return rows.where(~is_blank)
 
-    def report(self) -> list[dict[str, Any]]:
-        return [
-            {
-                "reason": reason,
-                "rows": count,
-                "examples": self._source.locate(self._examples[reason]),
-            }
-            for reason, count in self._counts.items()
-        ]
+
+def _check_lengths(cells: pa.Array) -> None:
+    if is_text(cells) and cells.nbytes > limits.MAX_CELL_BYTES:
+        refuse(
+            pc.greater(pc.binary_length(cells), limits.MAX_CELL_BYTES),
+            f"is longer than the {limits.MAX_CELL_BYTES:,} bytes that a cell may have",
+        )

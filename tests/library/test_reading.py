@@ -86,14 +86,6 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, form):
     assert events_of(Dataset.read(saved(AS_PEOPLE_SAVE_IT[form]))) == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_another_encoding_is_asked_for_and_then_read(saved, encoding):
-    path = saved(CLEAN.encode(encoding))
-    with pytest.raises(InvalidInputError, match="Set encoding"):
-        Dataset.read(path)
-    assert events_of(Dataset.read(path, encoding=encoding)) == EXPECTED
-
-
 def test_frames_and_parquet_read_like_the_file(saved, tmp_path):
     types = {"item_id": str, "type": "category", "user_id": "category"}
     frame = pd.read_csv(saved(CLEAN), dtype=types, parse_dates=["timestamp"])
@@ -153,7 +145,7 @@ def test_a_date_that_reads_both_ways_needs_the_option():
 
 
 def test_what_early_rows_show_about_times_holds_for_later_batches(monkeypatch):
-    monkeypatch.setattr(sources, "_BATCH_ROWS", 1)
+    monkeypatch.setattr(sources.typed, "_BATCH_ROWS", 1)
     assert times_of("13/2/2024", "1/2/2024")[1] == microseconds(2024, 2, 1)
     assert times_of(5, 45355) == [5_000_000, 45_355_000_000]
     with pytest.raises(InvalidInputError, match="row 2"):
@@ -201,12 +193,13 @@ def test_rows_that_are_left_out_or_merged_are_reported_with_their_lines(saved):
         (CLEAN.replace("green tea", "tea, green"), "line 4 has 6 cells, but the header has 5"),
         (CLEAN.replace("007", '"007'), "starts on line 3.*Close its quotes"),
         ('user,item,note\na,x,"5 inch\nb,y,\n', "starts on line 2.*Close its quotes"),
-        ("1,2\n3,4\n", "No user column was found among '1', '2'.*userColumn"),
+        ("1,2\n3,4\n", "No user column.*no header.*userColumn"),
         ("user,sku,product\na,b,c\n", "'sku', 'product' could be the item column.*itemColumn"),
-        (HEADER, "no interactions below the header"),
+        (HEADER, "one line.*--data-binary"),
+        (HEADER + "\n", "no interactions below the header"),
         ("user,item\n,x\n", "no interactions.*no user id"),
         ("", "The file is empty"),
-        (b"PK\x03\x04....", "Excel workbook. Save it as CSV"),
+        (b"PK\x03\x04....", "damaged or incomplete"),
         (b"PAR1....", "damaged or incomplete"),
         (gzip.compress(CLEAN.encode())[:-20], "damaged or incomplete"),
     ],
@@ -226,9 +219,12 @@ def test_a_fault_is_reported_with_its_place_and_cause(saved, content, message):
     ],
 )
 def test_a_fault_far_into_a_gzipped_file_is_still_found(saved, monkeypatch, last_row, message):
-    monkeypatch.setattr(sources, "_BLOCK_BYTES", 1024)
+    monkeypatch.setattr(sources.text, "_BLOCK_CHARACTERS", 1024)
     with pytest.raises(InvalidInputError, match=message):
-        Dataset.read(saved(gzip.compress(b"user,item,count\n" + b"a,x,1\n" * 5000 + last_row)))
+        Dataset.read(
+            saved(gzip.compress(b"user,item,count\n" + b"a,x,1\n" * 5000 + last_row)),
+            encoding="utf-8",
+        )
 
 
 @pytest.mark.parametrize(
@@ -237,7 +233,7 @@ def test_a_fault_far_into_a_gzipped_file_is_still_found(saved, monkeypatch, last
         ({"user_column": "buyer"}, "userColumn is 'buyer', but no column has that name"),
         ({"user_column": "item_id", "item_column": "item_id"}, "different columns"),
         ({"encoding": "klingon"}, "Not a known encoding"),
-        ({"separator": "::"}, "separator"),
+        ({"separator": '"'}, "separator"),
         ({"sep": ","}, "sep: Unknown field"),
     ],
 )

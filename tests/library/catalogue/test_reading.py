@@ -24,6 +24,8 @@ def test_the_report_accounts_for_every_row_and_column(read):
     ]
     inferred = {"inferred": True}
     assert json.loads(json.dumps(catalogue.report)) == {
+        "file": {"format": "csv", "encoding": "utf-8", "separator": ",", "header": 1},
+        "applied": [],
         "keyColumn": "sku",
         "rows": 4,
         "properties": [

@@ -1,0 +1,137 @@
+"""xlsx workbooks. openpyxl streams the cells, which become text like that of a CSV file."""
+
+import itertools
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import date, time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from recengine.data import limits
+from recengine.data.questions import UnclearError, listed
+from recengine.data.read_options import ReadOptions
+from recengine.data.sources.base import Batch, Merit, Source
+from recengine.data.sources.headers import adopt, find_header, rows_to_search
+from recengine.data.sources.packing import Packed, damage_explained
+from recengine.errors import InvalidInputError
+
+_BATCH_ROWS = 1 << 12
+_SHEET_ROWS = 1 << 20  # the format's own limit
+_PADDED = re.compile("00+")
+
+# About styles, validation rules and other parts that reading has no use for.
+warnings.filterwarnings("ignore", module="openpyxl")
+
+
+class WorkbookSource(Source):
+    file_options = ("header", "sheet")
+
+    def __init__(self, packed: Packed, options: ReadOptions) -> None:
+        super().__init__(options, {"format": "xlsx"} | packed.description, "row")
+        self._packed, self._first_row = packed, 0
+
+    @contextmanager
+    def _sheets(self) -> Iterator[dict[str, Any]]:
+        import openpyxl  # noqa: PLC0415 - slow to import, and seldom needed
+
+        # openpyxl raises whatever a damaged part happens to cause.
+        faults = (LookupError, ValueError, TypeError, SyntaxError, AttributeError)
+        with self._packed.seekable() as file, damage_explained(*faults):
+            _check_parts(zipfile.ZipFile(file))
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+            with closing(book):
+                yield {sheet.title: sheet for sheet in book.worksheets}
+
+    def _find_names(self, merit: Merit) -> list[str]:
+        wanted, found = self.options.sheet, {}
+        with self._sheets() as sheets:
+            for name, sheet in sheets.items():
+                if name == wanted or (wanted is None and sheet.sheet_state == "visible"):
+                    top = list(itertools.islice(_rows(sheet), rows_to_search(self.options)))
+                    width = max((len(cells) for _, cells in top), default=0)
+                    if top := [(row, _padded(cells, width)) for row, cells in top]:
+                        found[name] = find_header(top, merit, self.options), top
+        if not found and wanted is None:
+            raise InvalidInputError("The file is empty: no sheet has any cells.")
+        fitting = [name for name, (header, _) in found.items() if header.merit > 1] or list(found)
+        if len(fitting) != 1:
+            problem = (
+                f"No sheet named {wanted!r} has cells" if wanted else "Several sheets have rows"
+            )
+            choices = fitting or list(sheets)
+            raise UnclearError(
+                f"{problem}. Choose one of {listed(choices)} with sheet.", "sheet", choices
+            )
+        self.description["sheet"] = name = fitting[0]
+        if others := [other for other in found if other != name]:
+            self.findings.apply("sheet", f"The sheet {name!r} was read, and not {listed(others)}.")
+        header, top = found[name]
+        self._first_row = top[header.body][0] if header.body < len(top) else _SHEET_ROWS + 1
+        return adopt(header, top, self)
+
+    def batches(self) -> Iterator[Batch]:
+        with self._sheets() as sheets:
+            sheet = sheets[self.description["sheet"]]
+            rows = (row for row in _rows(sheet) if row[0] >= self._first_row)
+            while part := list(itertools.islice(rows, _BATCH_ROWS)):
+                padded = [_padded(cells, len(self.names)) for _, cells in part]
+                # Many cells can share one long text, which then grows with each.
+                limits.check_unpacked(sum(map(len, itertools.chain(*padded))) // 4, packed=0)
+                columns = [pa.array(cells, pa.string()) for cells in zip(*padded, strict=True)]
+                yield pa.record_batch(columns, self.names), np.array([row for row, _ in part])
+
+
+def _check_parts(archive: zipfile.ZipFile) -> None:
+    parts = archive.infolist()
+    if not any(re.fullmatch(r"xl/workbook\d*\.xml", part.filename) for part in parts):
+        raise InvalidInputError(
+            "The file is an archive or a document, but no xlsx workbook. Save it as xlsx or CSV."
+        )
+    size = sum(part.file_size for part in parts)  # zipfile reads no more than a part declares
+    limits.check_unpacked(size, sum(part.compress_size for part in parts))
+    if size > limits.MAX_WORKBOOK_BYTES:
+        raise InvalidInputError(
+            f"The workbook unpacks to more than the {limits.MAX_WORKBOOK_BYTES >> 30} GiB allowed. "
+            "Save its sheet as CSV."
+        )
+
+
+def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, with their numbers."""
+    sheet.reset_dimensions()  # some programs state too few
+    for number, row in enumerate(sheet.iter_rows(), start=1):
+        if number > _SHEET_ROWS:
+            raise InvalidInputError(f"The sheet has more than the {_SHEET_ROWS:,} rows allowed.")
+        cells = [_text(cell) for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        limits.check_columns(len(cells))
+        if cells:
+            yield number, cells
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return (cells + [""] * (width - len(cells)))[:width]
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if type(value) not in (int, float):
+        return str(value).lower()
+    if not abs(value) < 1e15:
+        return f"{value:.16E}"  # a sheet keeps 15 digits, so this must not pass for an id
+    if value != int(value):
+        return f"{value:.15g}"
+    is_padded = _PADDED.fullmatch(cell.number_format or "")
+    return str(int(value)).zfill(len(cell.number_format) if is_padded else 0)
