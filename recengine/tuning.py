@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from recengine.algorithms.registry import find_algorithm
@@ -11,7 +12,9 @@ from recengine.data.ratings import has_ratings, has_times
 from recengine.errors import RecengineError, TrainingError
 from recengine.evaluation.answers import Answers
 from recengine.evaluation.evaluator import answer_fully, answer_mean_rating, hidden_ratings
+from recengine.evaluation.exam import Exam
 from recengine.evaluation.folds import Fold
+from recengine.evaluation.metrics import Metric
 from recengine.model import Model
 from recengine.parallel.pool import Cores
 from recengine.search.holdout import folds_of
@@ -43,6 +46,7 @@ class Study:
     """The same on data that played no part in the choice, and those of the `active` recipe."""
     split: dict[str, Any]
     budget: Budget
+    metric: Metric
     answers: dict[str, Answers]
     """What each of those in `test` answered there."""
     active_error: str | None
@@ -58,6 +62,11 @@ class Study:
     def unmet(self) -> list[str]:
         """The constraints that the model breaks, because no trial met them all."""
         return self.best.unmet
+
+    @cached_property
+    def exam(self) -> Exam:
+        """The test figures' intervals over users, the comparisons, and figures for segments."""
+        return Exam(self.metric, self.answers, self.active_error)
 
     @property
     def importance(self) -> dict[str, dict[str, float]]:
@@ -111,6 +120,7 @@ def run_study(
     precedents: Sequence[Trial] = (),
     active: Recipe | None = None,
     open_runner: OpenRunner = LocalRunner,
+    on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Study:
     """Continue from the `earlier` trials of the same plan and data, if there are any.
 
@@ -150,6 +160,7 @@ def run_study(
         first = (search.entrants or search.trials)[0]
         raise TrainingError(f"Every trial failed. The first said: {first.error}")
 
+    on_stage("testing")
     recipe, notes = Recipe(best.algorithm, best.params), search.notes
     if best.unmet:
         notes.append(f"No trial met the constraints. The nearest won: {'; '.join(best.unmet)}.")
@@ -165,6 +176,7 @@ def run_study(
     answers = {"model": answer_fully(tested, folds.test, asked, pool)} | answers
     del tested
     on_progress((1 + _SEARCH_SHARE) / 2)
+    on_stage("training")
 
     validation = {"model": best.metrics, "popularity": baseline.report(asked)}
     if answers["model"].misses is not None:
@@ -179,6 +191,7 @@ def run_study(
         test={name: each.report(asked) for name, each in answers.items()},
         split=folds.describe(),
         budget=budget,
+        metric=asked[0],
         answers=answers,
         active_error=active_error,
         front=plan.objective.front(search.entrants),

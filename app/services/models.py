@@ -2,25 +2,47 @@
 
 import itertools
 import time
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row, delete, insert, select
 
 from app.errors import ConflictError, NotFoundError
+from app.infra import tables
 from app.infra.artifacts import model_folder
 from app.infra.tables import models
 from app.services import jobs
 from app.services.leases import Lease, LeaseLostError
 from app.services.service import Session
 from recengine import Model
+from recengine.contest import Entrant
+from recengine.filters import Filters
+from recengine.promotion import Promotion
 
 
 def _file_of(dataset: int, model_id: str) -> str:
     return f"{model_folder(dataset, model_id)}/model"
 
 
-def publish(lease: Lease, model: Model, result: dict[str, Any], **record: Any) -> None:
-    """End the job with this model. The file comes first, so no row ever names a missing one."""
+class Outcome(NamedTuple):
+    promotion: Promotion
+    result: dict[str, Any]
+    """For the job. The rest is for the model's record."""
+    metrics: dict[str, float]
+    evaluation: dict[str, Any] | None
+
+
+def publish(
+    lease: Lease,
+    model: Model,
+    judge: Callable[[Entrant | None], Outcome],
+    revision: int,
+    image_model: str | None,
+) -> None:
+    """End the job with this model. The file comes first, so no row ever names a missing one.
+
+    `judge` is given the active model, which cannot change before the outcome has taken effect.
+    """
     artifacts, dataset, model_id = lease.service.artifacts, lease.job.dataset, jobs.new_id()
     with artifacts.draft() as draft:
         model.without_users().save(draft)
@@ -28,17 +50,43 @@ def publish(lease: Lease, model: Model, result: dict[str, Any], **record: Any) -
     recipe = {"algorithm": model.algorithm, "params": model.params}
     try:
         with lease.writing() as session:
-            names = {"id": model_id, "dataset": dataset, "job": lease.job.id}
+            previous = active(session)
+            outcome = judge(previous and as_entrant(previous))
+            promotion = outcome.promotion.model_dump() | {"previousModel": previous and previous.id}
             session.execute(
-                insert(models).values(created_at=time.time(), **names, **recipe, **record)
+                insert(models).values(
+                    id=model_id,
+                    dataset=dataset,
+                    job=lease.job.id,
+                    metrics=outcome.metrics,
+                    evaluation=outcome.evaluation,
+                    promotion=promotion,
+                    revision=revision,
+                    image_model=image_model,
+                    created_at=time.time(),
+                    **recipe,
+                )
             )
             session.mark_changed("config")
-            if is_first := session.config.active_model is None:
+            if is_active := outcome.promotion.promoted:
                 promote(session, model_id)
-            lease.succeed(session, {"modelId": model_id, "active": is_first, **recipe, **result})
+            named = {"modelId": model_id, "active": is_active, **recipe, "promotion": promotion}
+            lease.succeed(session, named | outcome.result)
     except LeaseLostError:
         artifacts.delete_folder(model_folder(dataset, model_id))
         raise
+
+
+def active(session: Session) -> Row[Any] | None:
+    """With the `request` of the job that made it."""
+    made = select(models, tables.jobs.c.request).join(tables.jobs, tables.jobs.c.id == models.c.job)
+    with session.snapshot():
+        return session.execute(made.where(models.c.id == session.config.active_model)).first()
+
+
+def as_entrant(active: Row[Any]) -> Entrant:
+    filters = Filters.parse(active.request.get("filters", {}))
+    return Entrant(active.algorithm, active.params, filters, active.request.get("metric"))
 
 
 def find(session: Session, model_id: str) -> Row[Any]:

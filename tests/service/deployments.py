@@ -118,12 +118,16 @@ class Api(httpx.Client):
 class Deployment:
     """With `postgres`, it runs on PostgreSQL, Redis and an RQ worker; otherwise it is embedded."""
 
-    def __init__(self, folder, postgres=None, **settings):
+    def __init__(self, folder, postgres=None, has_worker=True, **settings):
         self.key, self.folder, self.postgres = uuid.uuid4().hex, folder, postgres
-        self.redis = Redis() if postgres else None
+        self.redis = Redis() if postgres and has_worker else None
         settings = {"data_dir": folder / "data", "api_key": self.key} | settings
         if postgres:
-            settings |= {"database_url": postgres.new_database(), "redis_url": self.redis.url}
+            settings["database_url"] = postgres.new_database()
+        if self.redis or not has_worker:  # with a Redis URL, the API runs no jobs
+            settings["redis_url"] = (
+                self.redis.url if self.redis else f"redis://127.0.0.1:{free_port()}"
+            )
         self.settings, self.environment = settings, clean_environment(**settings)
         self.log = folder / "log"
         self.processes = []

@@ -57,7 +57,7 @@ class Shop:
         return succeeded(self.submit("training", recipe, wait=200))["modelId"]
 
     def tune(self, **plan):
-        return succeeded(self.submit("tuning", plan, wait=200))
+        return succeeded(self.submit("tuning", {"strategy": "gp"} | plan, wait=200))
 
     def job(self, job, wait=0):
         return self.api.ok("GET", f"/v1/jobs/{job['id']}", params={"wait": wait})

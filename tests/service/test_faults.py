@@ -88,8 +88,7 @@ def test_a_trial_that_keeps_killing_its_process_fails_and_the_search_goes_on(dep
 @pytest.fixture
 def idle(own_deployment):
     """A shop on an API with no worker, and that API's storage."""
-    deployment = own_deployment(redis_url="redis://127.0.0.1:1/0")
-    deployment.start_worker = lambda: None
+    deployment = own_deployment(has_worker=False)
     return Shop(deployment.start().api), Service(Settings(**deployment.settings))
 
 

@@ -8,7 +8,9 @@ ENDLESS = {"budget": {"trials": 5000}, "strategy": "random", "parallelTrials": 1
 def test_tuning_reports_its_trials_and_serves_the_winner(shop):
     shop.submit_upload(two_tastes(users=400))
     job = shop.submit(
-        "tuning", {"budget": {"trials": 7}, "seed": 1, "metric": "recall@10"}, wait=200
+        "tuning",
+        {"strategy": "gp", "budget": {"trials": 7}, "seed": 1, "metric": "recall@10"},
+        wait=200,
     )
     result, trials = succeeded(job), shop.trials(job)
     assert [(trial["number"], trial["status"]) for trial in trials] == [
@@ -55,6 +57,8 @@ def test_training_on_processes_gives_the_model_that_threads_do(trained):
         ("tuning", {"space": {"factors": {"low": 9, "high": 3}}}, "factors"),
         ("training", {"params": {"factor": 3}}, "'factors'"),
         ("training", {"params": {"alpha": -1}}, "params.alpha"),
+        ("tuning", {"promote": "maybe"}, "if-not-worse"),
+        ("training", {"metric": "rmse"}, "predicts no ratings"),
         ("training", {}, "no interactions"),
     ],
 )

@@ -29,7 +29,7 @@ _TASKS: dict[str, Callable[[Lease], None]] = {
 _BEHIND_SERVING = 5
 
 
-def _perform(lease: Lease) -> None:
+def perform(lease: Lease) -> None:
     try:
         _TASKS[lease.job.kind](lease)
     except LeaseLostError:
@@ -75,7 +75,7 @@ def main(lane: str, pipe: Connection) -> None:
             # Without the database the job stays unfinished, and the worker queues it again.
             with suppress(UnavailableError):
                 if lease := Lease.find(service, token):
-                    _perform(lease)
+                    perform(lease)
                 elif hand := Hand.find(service, token):
                     _lend(hand)
             pipe.send_bytes(b"free")

@@ -1,118 +1,106 @@
 """Tuning and training jobs."""
 
-import json
-from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
 
-from app.infra.artifacts import job_folder
-from app.services import image_vectors, jobs, models
 from app.services.hands import Hand
 from app.services.leases import Lease, fair_share
-from app.services.snapshots import read_dataset
-from app.services.submissions import TrainingRequest
-from recengine import Dataset, Model
+from app.services.submissions import TrainingRequest, TuningRequest
+from recengine import InvalidInputError
 from recengine.algorithms.registry import find_algorithm
-from recengine.evaluation.splits import make_folds
-from recengine.search.plan import Plan
+from recengine.reports import best_so_far, search_in_words, tried
+from recengine.search.holdout import folds_of
 from recengine.search.trials import Trial
 from recengine.training import fit
 from recengine.tuning import run_study
 from workers.spreading import open_runner, work_as_hand
-from workers.tasks.embedding import embed_for_training
+from workers.tasks.gate import Gate
+from workers.tasks.snapshots import load_snapshot, take_snapshot
 
-
-class _Snapshot(NamedTuple):
-    data: Dataset
-    revision: int
-    images: dict[str, Any] | None
-    precedents: list[dict[str, Any]]
+_SHARE_BEFORE_TESTING = 0.4  # the recipe is then trained again, and the active one too
 
 
 def tune(lease: Lease) -> None:
-    plan = Plan.parse(lease.job.request)
-    snapshot = _snapshot(lease, plan.algorithms)
+    plan = TuningRequest.parse(lease.job.request)
+    snapshot = take_snapshot(lease, plan.algorithms, plan.candidates, with_active=True)
+    data, gate = plan.filters.apply(snapshot.data), Gate(lease, plan, snapshot)
+    budget, earlier = plan.budget.for_data(data), lease.earlier_trials()
+    lease.report_activity(stage="searching", metric=plan.metric, budget=budget.model_dump())
+    rival = gate.rival_in_search()
     study = run_study(
-        snapshot.data,
+        data,
         plan,
         fair_share(lease.service, lease.job.machine),
-        lease.earlier_trials(),
-        lease.job.seconds_spent,
-        lease.record,
+        earlier,
+        lease.seconds_spent - snapshot.embedding_seconds,
+        _Recorder(lease, plan.metric, earlier),
         lease.report_progress,
         precedents=[Trial.parse(trial) for trial in snapshot.precedents],
+        active=rival.recipe if rival else None,
         open_runner=partial(open_runner, lease),
+        on_stage=lambda stage: lease.report_activity(stage=stage),
     )
+    gate.adopt(study.exam, rival, study.split)
     result = {
-        "metric": plan.metric,
+        "summary": search_in_words(study.trials, study.best, plan.metric, study.split["method"]),
         "bestTrial": study.best.number,
         "trials": len(study.trials),
+        "budget": study.budget.model_dump(),
         "validation": study.validation,
-        "test": study.test,
-        "split": study.split,
+        "tried": tried(study.trials, plan.metric),
+        "bestSoFar": best_so_far(study.trials, plan.metric),
     }
-    _publish(lease, snapshot, study.model, result, study.test["model"])
+    gate.conclude(study.model, result | study.findings, study.unmet, study.budget.seconds)
+
+
+class _Recorder:
+    """Stores each trial, and keeps the job's activity up to date."""
+
+    def __init__(self, lease: Lease, metric: str, earlier: list[Trial]) -> None:
+        self._lease, self._metric = lease, metric
+        self._ended = {trial.number: trial for trial in earlier if trial.status != "running"}
+        self._report(list(self._ended.values()))
+
+    def __call__(self, trial: Trial) -> None:
+        self._lease.record(trial)
+        if trial.status != "running":
+            self._ended[trial.number] = trial
+            self._report([*self._leader, trial])
+
+    def _report(self, contenders: list[Trial]) -> None:
+        best = best_so_far(contenders, self._metric)[-1:]
+        self._leader = [self._ended[entry["trial"]] for entry in best]
+        self._lease.report_activity(trials=len(self._ended), best=next(iter(best), None))
 
 
 def run_trials(hand: Hand) -> None:
-    plan = Plan.parse(hand.request())
-    data = Dataset.load(
-        hand.service.artifacts.fetch(f"{job_folder(hand.dataset, hand.job_id)}/data")
-    )
-    fold = make_folds(data, plan.split, plan.seed or 0).validation
+    plan = TuningRequest.parse(hand.request())
+    snapshot = load_snapshot(hand.service.artifacts, hand.dataset, hand.job_id)
+    fold = folds_of(plan.filters.apply(snapshot.data), plan).validation
     work_as_hand(hand, fold, fair_share(hand.service, hand.machine))
 
 
 def train(lease: Lease) -> None:
     request = TrainingRequest.parse(lease.job.request)
-    algorithm = find_algorithm(request.algorithm)
-    snapshot = _snapshot(lease, [algorithm.name])
-    recipe = algorithm, algorithm.parse(request.params), request.seed
+    algorithm, names = find_algorithm(request.algorithm), [request.algorithm]
+    snapshot = take_snapshot(lease, names, names, with_active=request.is_measured)
+    data, gate = request.filters.apply(snapshot.data), Gate(lease, request, snapshot)
+    if request.asks_for_figures:
+        request.folds(data)  # a split that cannot be made should not wait for the training
+    share = _SHARE_BEFORE_TESTING if request.is_measured else 1
+    lease.report_activity(stage="training")
     model = fit(
-        snapshot.data,
-        *recipe,
+        data,
+        algorithm,
+        algorithm.parse(request.params),
+        request.seed,
         fair_share(lease.service, lease.job.machine),
         request.backend,
-        lease.report_progress,
+        lambda done: lease.report_progress(share * done),
     )
-    _publish(lease, snapshot, model, {}, {})
-
-
-def _publish(
-    lease: Lease,
-    snapshot: _Snapshot,
-    model: Model,
-    result: dict[str, Any],
-    metrics: dict[str, float],
-) -> None:
-    images = snapshot.images or {}
-    network = images.get("network") if model.uses_content else None
-    result = result | ({"images": images} if images else {})
-    models.publish(
-        lease, model, result, metrics=metrics, revision=snapshot.revision, image_model=network
-    )
-
-
-def _snapshot(lease: Lease, algorithms: Iterable[str]) -> _Snapshot:
-    """Saved once, so that a resumed job's trials all see the same data."""
-    service, job, artifacts = lease.service, lease.job, lease.service.artifacts
-    data_name, notes_name = (
-        f"{job_folder(job.dataset, job.id)}/{name}" for name in ("data", "notes")
-    )
-    if artifacts.find(data_name) is None:
-        chosen = [find_algorithm(name) for name in algorithms]
-        needs = {need for algorithm in chosen for need in algorithm.needs + algorithm.uses}
-        images = embed_for_training(lease) if "item properties" in needs else None
-        with service.open(job.dataset) as session, session.snapshot():
-            data, keys = read_dataset(session, needs)
-            network = (images or {}).get("network")
-            described = image_vectors.with_embeddings(session, network, data.item_properties, keys)
-            precedents = jobs.precedents(session)
-        with artifacts.draft() as draft:
-            draft.write_text(json.dumps([session.state.revision, images, precedents]))
-            artifacts.publish(draft, notes_name)
-            replace(data, item_properties=described).save(draft)
-            artifacts.publish(draft, data_name)
-    notes = json.loads(artifacts.fetch(notes_name).read_text())
-    return _Snapshot(Dataset.load(artifacts.fetch(data_name)), *notes)
+    if request.is_measured:
+        # Data that is too small to test on fails only a job that asked for figures.
+        with suppress(*([] if request.asks_for_figures else [InvalidInputError])):
+            gate.test(model)
+    summary = f"{algorithm.name} was trained on {data.event_count:,} interactions."
+    gate.conclude(model, {"summary": summary})

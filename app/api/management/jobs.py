@@ -5,10 +5,10 @@ from typing import Annotated, Any
 from fastapi import Path, Query
 
 from app.api.management.following import Job, Wait, awaited, example_job, in_session
+from app.api.management.models import PROMOTION
 from app.api.management.routing import CurrentService, DatasetId, answers, body_like, guarded_router
 from app.services import jobs, submissions
-from app.services.submissions import TrainingRequest
-from recengine.search.plan import Plan
+from app.services.submissions import TrainingRequest, TuningRequest
 from recengine.search.trials import Trial
 
 router = guarded_router("jobs")
@@ -16,9 +16,8 @@ router = guarded_router("jobs")
 JobId = Annotated[str, Path(examples=["0b6c1e..."], pattern=r"^[^\x00]*$")]
 _PLAN = {"algorithms": ["als"], "strategy": "gp", "budget": {"trials": 20}, "metric": "ndcg@10"}
 _RECIPE = {"algorithm": "als", "params": {"factors": 64}}
-_TUNED = example_job(
-    "tuning", _PLAN, {"modelId": "7d41a9...", "active": True, "bestTrial": 12} | _RECIPE
-)
+_STORED = {"modelId": "7d41a9...", "active": True, "promotion": PROMOTION} | _RECIPE
+_TUNED = example_job("tuning", _PLAN, _STORED | {"bestTrial": 12})
 _TRIAL = Trial(number=1, status="succeeded", metrics={"ndcg@10": 0.2}, seconds=0.4, **_RECIPE)
 
 
@@ -31,10 +30,13 @@ _TRIAL = Trial(number=1, status="succeeded", metrics={"ndcg@10": 0.2}, seconds=0
 async def tune(
     service: CurrentService,
     dataset: DatasetId,
-    plan: Annotated[Plan, body_like(_PLAN)],
+    plan: Annotated[TuningRequest, body_like(_PLAN)],
     wait: Wait = 0,
 ) -> Any:
-    """Search for the best parameters, then store a model trained with them on all the data."""
+    """Search for the best parameters, then store a model trained with them on all the data.
+
+    By default it goes live if it is not worse than the active one. `result.promotion` says why.
+    """
     job = await in_session(service, dataset, lambda s: submissions.submit_tuning(s, plan))
     return await awaited(service, job, wait)
 
@@ -43,9 +45,7 @@ async def tune(
     "/datasets/{dataset}/training-jobs",
     status_code=202,
     response_model=Job,
-    responses=answers(
-        example_job("training", _RECIPE, {"modelId": "7d41a9...", "active": True}), 202
-    ),
+    responses=answers(example_job("training", _RECIPE, _STORED), 202),
 )
 async def train(
     service: CurrentService,

@@ -22,14 +22,24 @@ class StoredModel(Options):
     algorithm: str
     params: dict[str, Any]
     metrics: dict[str, float]
-    """On its tuning job's test data. A training job measures nothing."""
+    """On its job's test data. A training job measures nothing unless it is asked to."""
+    evaluation: dict[str, Any] | None
+    """The metrics' `intervals`, its `comparisons` with other recipes, and figures for `segments`."""
+    promotion: dict[str, Any] | None
+    """Whether its job made it active, and why."""
     active: bool
     job: str
     created_at: datetime
 
 
+PROMOTION = {"policy": "if-not-worse", "promoted": True, "code": "first", "belowFloor": False} | {
+    "reason": "It went live, because it is the dataset's first model.",
+    "previousModel": None,
+}
 _MODEL = {"id": "7d41a9...", "algorithm": "als", "params": {"factors": 64}, "active": True} | {
     "metrics": {"ndcg@10": 0.2},
+    "evaluation": {"metric": "ndcg@10", "users": 800, "intervals": {"ndcg@10": [0.18, 0.22]}},
+    "promotion": PROMOTION,
     "job": "0b6c1e...",
     "createdAt": "2027-01-04T09:30:00Z",
 }
