@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from pydantic import Field
 
 from recengine.algorithms.base import Searched
-from recengine.algorithms.networks import BYTES_A_WEIGHT, NetworkParams
+from recengine.algorithms.networks import NetworkParams, torch_memory
 from recengine.arrays import Array
 from recengine.data.dataset import Dataset
 from recengine.scoring.layers import Squashing
@@ -38,4 +38,4 @@ def network_memory(data: Dataset, params: AutoencoderParams, width: int, side_si
     size = params.hidden_size + side_size
     weights = (2 * width + params.depth * size) * size
     activations = (len(data.users) + len(data.items)) * size
-    return BYTES_A_WEIGHT * (weights + activations) + 40 * data.event_count
+    return torch_memory(weights + activations) + 40 * data.event_count

@@ -57,6 +57,9 @@ class CdaeParams(AutoencoderParams):
             )
         return self
 
+    def idle(self) -> dict[str, str]:
+        return {} if self.corruption else {"noise": "a corruption above 0"}
+
 
 class CdaeTrainer(Trainer):
     def __init__(self, data: Dataset, params: CdaeParams, pool: Pool, seed: int) -> None:
@@ -95,7 +98,7 @@ class CdaeTrainer(Trainer):
 
     def _corrupted(self, likes: sp.csr_matrix) -> sp.csr_matrix:
         share = self._params.corruption
-        if self._params.noise == "gaussian":
+        if share and self._params.noise == "gaussian":
             noise = self._rng.standard_normal(likes.nnz, np.float32)
             return with_values(likes, 1 + noise * np.float32((share / (1 - share)) ** 0.5))
         is_kept = self._rng.random(likes.nnz, np.float32) >= share

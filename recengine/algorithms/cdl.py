@@ -20,15 +20,14 @@ from pydantic import Field
 
 from recengine.algorithms.als import AlsParams, AlsTrainer, als_memory
 from recengine.algorithms.base import Algorithm, Searched
-from recengine.algorithms.networks import BYTES_A_WEIGHT, NetworkParams, needing_torch
+from recengine.algorithms.networks import NetworkParams, needing_torch, torch_memory
 from recengine.data.dataset import Dataset
-from recengine.features.pipeline import FeatureParams, Pipeline, feature_memory
+from recengine.features.pipeline import FeatureParams, Pipeline, feature_memory, feature_width
 from recengine.parallel.pool import Pool
 from recengine.scoring.encoded import Activation, EncodedFactorScorer
 from recengine.search.ranges import Interval
 
 _PLAIN_ITERATIONS = 3
-_BYTES_A_DISTINCT_TOKEN = 1000  # of `feature_memory`: a cautious figure for natural text
 
 
 class CdlParams(NetworkParams, FeatureParams, AlsParams):
@@ -105,11 +104,11 @@ class CdlTrainer(AlsTrainer):
 
 def cdl_memory(data: Dataset, params: CdlParams) -> int:
     features = feature_memory(data.item_properties)
-    columns = min(params.hash_size, features // _BYTES_A_DISTINCT_TOKEN)
+    columns = feature_width(data.item_properties, params)
     width = params.hidden_size if params.depth else params.factors
     weights = 2 * (columns + params.depth * width) * width
     copies_of_factors = 4 * 3 * len(data.items) * params.factors
-    return als_memory(data, params) + copies_of_factors + features + BYTES_A_WEIGHT * weights
+    return als_memory(data, params) + copies_of_factors + features + torch_memory(weights)
 
 
 CDL = Algorithm(

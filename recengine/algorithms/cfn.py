@@ -8,10 +8,10 @@ Some of a row's ratings are masked, the row's properties enter every layer, and 
 Unlike in the paper, the ratings that are left are scaled up, so that the same weights fit a whole row.
 """
 
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from recengine.algorithms.autoencoding import Lesson
 from recengine.algorithms.autorec import AutorecParams, AutorecTrainer, autorec_memory
@@ -35,6 +35,15 @@ class CfnParams(AutorecParams):
     regularization: Annotated[
         float, Field(ge=0, le=1e6), Searched(Interval(low=5, high=200, log=True))
     ] = 40
+
+    @model_validator(mode="after")
+    def _check_loss(self) -> Self:
+        if not (self.masking or self.beta):
+            raise ValueError("with masking and beta both 0, no rating is learnt from; raise either")
+        return self
+
+    def idle(self) -> dict[str, str]:
+        return {} if self.masking else {"alpha": "a masking above 0"}
 
 
 class CfnTrainer(AutorecTrainer):

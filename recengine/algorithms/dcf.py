@@ -167,7 +167,7 @@ class DcfTrainer(Trainer):
 
 def dcf_memory(data: Dataset, params: DcfParams) -> int:
     rows, size = len(data.users) + len(data.items), params.factors + params.side_size
-    features = feature_memory(data.item_properties) + feature_memory(data.user_properties)
+    features = feature_memory(data.item_properties, data.user_properties)
     return 24 * rows * size + 8 * (8 + params.depth) * size**2 + 32 * data.event_count + features
 
 

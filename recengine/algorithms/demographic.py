@@ -36,7 +36,7 @@ class DemographicTrainer(Trainer):
 
     def __init__(self, data: Dataset, params: DemographicParams, pool: Pool, seed: int) -> None:
         users = shuffled_users(data.histories, seed)
-        pipeline, features = Pipeline.fit(data.user_properties, params)
+        pipeline, features = Pipeline.fit(data.user_properties, params, "user")
         rows = sparse_rows(features.take(users))
         index = Index(rows.transposed, scales_of(rows), 0, params.neighbours)
         self._scorer = DemographicScorer(data.histories.liked.take(users), index, pipeline)
@@ -53,6 +53,8 @@ DEMOGRAPHIC = Algorithm(
     summary="What users with similar properties like. Personal before the first click.",
     params=DemographicParams,
     trainer=DemographicTrainer,
-    memory=lambda data, params: 3 * feature_memory(data.user_properties) + 24 * data.event_count,
+    memory=lambda data, params: (
+        feature_memory(data.user_properties, copies=3) + 24 * data.event_count
+    ),
     needs=("user properties",),
 )

@@ -18,12 +18,11 @@ from pydantic import Field, model_validator
 
 from recengine.algorithms.base import Algorithm, Need, Searched, Trainer
 from recengine.data.dataset import Dataset
-from recengine.features.pipeline import FeatureParams, feature_memory
+from recengine.features.pipeline import FeatureParams, feature_memory, feature_width
 from recengine.parallel.pool import Pool
 from recengine.search.ranges import Interval, Range
 
 _ITERATIONS = {"sgd": 20, "als": 20, "mcmc": 100}
-_BYTES_A_DISTINCT_TOKEN = 1000  # of `feature_memory`: a cautious figure for natural text
 
 
 def _by_loss(ranking: Any, rating: Any, **limits: Any) -> Any:
@@ -73,7 +72,12 @@ class FmParams(FeatureParams):
     def idle(self) -> dict[str, str]:
         idle = {} if self.solver == "sgd" else {"learning_rate": "the solver 'sgd'"}
         if self.solver == "mcmc":
-            idle |= dict.fromkeys(["regularization", "property_regularization"], "'sgd' or 'als'")
+            idle |= dict.fromkeys(
+                ["regularization", "property_regularization"], "the solver 'sgd' or 'als'"
+            )
+        if not self.use_properties:
+            of_properties = ["property_regularization", *FeatureParams.model_fields]
+            idle |= dict.fromkeys(of_properties, "use_properties")
         return idle | ({} if self.loss == "ranking" else {"negatives": "the loss 'ranking'"})
 
     @classmethod
@@ -104,10 +108,13 @@ def _trainer(data: Dataset, params: FmParams, pool: Pool, seed: int) -> Trainer:
 
 def _memory(data: Dataset, params: FmParams) -> int:
     described = (data.item_properties, data.user_properties) if params.use_properties else ()
-    features = [feature_memory(properties) for properties in described]
-    columns = sum(min(params.hash_size, size // _BYTES_A_DISTINCT_TOKEN) for size in features)
+    columns = sum(feature_width(properties, params) for properties in described)
     rows = len(data.users) + 2 * len(data.items) + columns
-    return 4 * 4 * rows * (params.factors + 16) + 3 * sum(features) + 60 * data.event_count
+    return (
+        4 * 4 * rows * (params.factors + 16)
+        + feature_memory(*described, copies=3)
+        + 60 * data.event_count
+    )
 
 
 FM = Algorithm(

@@ -16,10 +16,10 @@ from pydantic import Field
 
 from recengine.algorithms.base import Algorithm, Searched, Trainer
 from recengine.algorithms.networks import (
-    BYTES_A_WEIGHT,
     NetworkParams,
     needing_torch,
     rate_by_optimizer,
+    torch_memory,
 )
 from recengine.data.dataset import Dataset
 from recengine.data.histories import NO_SESSION
@@ -67,6 +67,10 @@ class Gru4RecParams(NetworkParams):
         int, Field(ge=1, le=10_000), Searched(Interval(low=3, high=15, log=True, integer=True))
     ] = 6
 
+    def idle(self) -> dict[str, str]:
+        idle = {} if self.loss == "bpr-max" else {"score_regularization": "the loss 'bpr-max'"}
+        return idle | ({} if self.negatives else {"popularity_power": "negatives above 0"})
+
     def for_data(self, data: Dataset) -> Self:
         if self.session_gap is not None:
             return self
@@ -111,7 +115,7 @@ def gru4rec_memory(data: Dataset, params: Gru4RecParams) -> int:
     size, clicks = params.hidden_size, max(params.batch_size, params.steps)
     weights = (len(data.items) + 6 * size * params.layers) * size
     scores = clicks * (min(clicks + params.negatives, len(data.items)) + 2 * size * params.layers)
-    return BYTES_A_WEIGHT * weights + _BYTES_A_SCORE * scores + _BYTES_AN_EVENT * data.event_count
+    return torch_memory(weights) + _BYTES_A_SCORE * scores + _BYTES_AN_EVENT * data.event_count
 
 
 GRU4REC = Algorithm(

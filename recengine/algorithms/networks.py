@@ -1,5 +1,6 @@
 """What the algorithms that train a torch network share, short of importing torch."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, TypeAlias
@@ -12,7 +13,13 @@ from recengine.errors import TrainingError
 Optimizer: TypeAlias = Literal["adam", "adagrad", "sgd"]
 
 # Each weight has a gradient and up to two running means beside it.
-BYTES_A_WEIGHT = 4 * 4
+_BYTES_A_WEIGHT = 4 * 4
+_TORCH_BYTES = 200_000_000
+
+
+def torch_memory(weights: int) -> int:
+    """What training this many weights takes, with torch itself if it is yet to be loaded."""
+    return _BYTES_A_WEIGHT * weights + (0 if "torch" in sys.modules else _TORCH_BYTES)
 
 
 def rate_by_optimizer(**rates: float) -> Any:

@@ -18,10 +18,10 @@ from pydantic import Field
 
 from recengine.algorithms.base import Algorithm, Searched, Trainer
 from recengine.algorithms.networks import (
-    BYTES_A_WEIGHT,
     NetworkParams,
     needing_torch,
     rate_by_optimizer,
+    torch_memory,
 )
 from recengine.data.dataset import Dataset
 from recengine.data.pairs import Pairs
@@ -116,7 +116,7 @@ def _most_liked_together(liked: Pairs, count: int) -> Pairs:
 def wide_deep_memory(data: Dataset, params: WideDeepParams) -> int:
     item_count, users = len(data.items), min(params.batch_size, len(data.users))
     sides = [side for side in (data.item_properties, data.user_properties) if side.types]
-    features = sum(feature_memory(side) + 12 * len(side) * params.side_features for side in sides)
+    features = feature_memory(*sides) + 12 * sum(map(len, sides)) * params.side_features
     deep = params.hidden_size * (3 * params.factors + params.depth * params.hidden_size)
     weights = item_count * (2 * params.factors + 2 * params.crosses) + deep
     likes = users * data.event_count // len(data.users)
@@ -124,7 +124,7 @@ def wide_deep_memory(data: Dataset, params: WideDeepParams) -> int:
     scores = users * min(likes + ranked, item_count) + likes * params.crosses
     scores += ranked * (params.factors + params.depth * params.hidden_size)
     batch = _BYTES_A_SCORE * scores
-    return table_memory(data, params.crosses) + features + BYTES_A_WEIGHT * weights + batch
+    return table_memory(data, params.crosses) + features + torch_memory(weights) + batch
 
 
 WIDE_DEEP = Algorithm(

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _NEGATIVES_A_PART = 1 << 20
 _SWEEPS_BEFORE_SAMPLING = 2
+_PENALTY_BEFORE_SAMPLING = 1.2
 _BURN_IN_SHARE = 0.2
 _FIRST_SQUARES = 1.0  # of Adagrad, so that a first step is no longer than a plain one
 _COUNT_POWER = 0.5
@@ -138,6 +139,8 @@ class SamplingTrainer(RatingTrainer):
     """
 
     def _solver(self) -> Callable[[], None]:
+        for side in (self.users, self.items):
+            side.penalties[:] = _PENALTY_BEFORE_SAMPLING * side.examples.clip(1) ** _COUNT_POWER
         for _ in range(_SWEEPS_BEFORE_SAMPLING):
             Coordinates(self.ratings, self.users, self.items).sweep()
         self._sampler = GibbsSampler(self.ratings, self.users, self.items, self._rng)

@@ -25,11 +25,15 @@ from recengine.features.readers import (
     Number,
     Reader,
     TokenReader,
+    Words,
     fit_readers,
 )
 from recengine.features.tokens import TokenCounts, add_counts
 from recengine.features.words import LANGUAGES
 from recengine.search.ranges import Interval, Range
+
+_BYTES_A_DISTINCT_TOKEN = 1000  # of the working bytes: a cautious figure for natural text
+_DICTIONARY_BYTES = 250_000_000  # English, Czech and one more, as guessing a language may load
 
 
 class FeatureParams(Params):
@@ -91,8 +95,10 @@ class Pipeline:
     params: FeatureParams
 
     @classmethod
-    def fit(cls, properties: Properties, params: FeatureParams) -> tuple[Self, Features]:
-        """The pipeline, and the features of these items."""
+    def fit(
+        cls, properties: Properties, params: FeatureParams, entity: Literal["item", "user"] = "item"
+    ) -> tuple[Self, Features]:
+        """The pipeline, and the features of these items or users."""
         readers, tokens = _reading(properties, params.language)
         holders = np.bincount(tokens.counts.indices, minlength=len(tokens.hashes))
         is_kept = (holders >= params.min_items) & (holders < len(properties))
@@ -105,8 +111,8 @@ class Pipeline:
             raise InvalidInputError(
                 f"There are no usable properties among {', '.join(properties.types)}: each is "
                 f"empty, the same everywhere, an image without its embedding, or has only values "
-                f"that occur in fewer than min_items={params.min_items} items. Add text, tags, "
-                "numbers or vectors, or choose als."
+                f"that occur in fewer than min_items={params.min_items} {entity}s. Add text, "
+                "tags, numbers or vectors, or choose als."
             )
         return pipeline, features
 
@@ -158,8 +164,19 @@ class Pipeline:
         return cls(readers, content["hashes"], content["columns"], content["rarities"], params)
 
 
-def feature_memory(properties: Properties) -> int:
-    """About how many bytes fitting takes at its peak."""
+def feature_memory(*catalogues: Properties, copies: int = 1) -> int:
+    """At most how many bytes fitting takes, for a model that holds several `copies` of the result."""
+    unread = (each for each in catalogues if each not in _READINGS)
+    has_text = any(type_ in Words.reads for each in unread for type_ in each.types.values())
+    return copies * sum(map(_working_bytes, catalogues)) + has_text * _DICTIONARY_BYTES
+
+
+def feature_width(properties: Properties, params: FeatureParams) -> int:
+    """About how many columns of tokens there will be."""
+    return min(params.hash_size, _working_bytes(properties) // _BYTES_A_DISTINCT_TOKEN)
+
+
+def _working_bytes(properties: Properties) -> int:
     factors = {"string": 6, "set": 6, "image": 0, "imageList": 0}
     columns, types = properties.columns, properties.types
     return sum(int(columns[name].nbytes) * factors.get(types[name], 3) for name in types)
