@@ -7,7 +7,7 @@ from typing import Any
 
 from app.errors import ServiceError
 from app.infra.queue import LANES
-from app.services import cleanup, hands, image_vectors, jobs
+from app.services import cleanup, hands, image_vectors, import_records, jobs, list_exports
 from app.services.leases import Lease
 from app.services.service import Service
 
@@ -41,6 +41,7 @@ _SCHEDULE: list[tuple[float, list[Chore]]] = [
     (2, [cleanup.purge_deleted_datasets, cleanup.discard_abandoned_imports]),
     (5, [image_vectors.submit_due_embeddings]),
     (60, [cleanup.delete_files_of_ended_jobs, cleanup.expire_impressions, _delete_drafts]),
+    (600, [import_records.settle_old_imports, list_exports.delete_old_files]),
 ]
 
 

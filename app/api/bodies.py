@@ -18,7 +18,7 @@ MAX_JSON_BYTES = 4 << 20
 _WRITTEN_AT_ONCE = 1 << 20
 
 
-async def _chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
+async def _chunks(request: Request, limit: int, advice: str = "") -> AsyncIterator[bytes]:
     declared, size = int(request.headers.get("content-length", 0)), 0
     if declared <= limit:
         async for chunk in request.stream():
@@ -26,7 +26,9 @@ async def _chunks(request: Request, limit: int) -> AsyncIterator[bytes]:
                 break
             yield chunk
     if max(declared, size) > limit:
-        raise TooLargeError(f"The body is over the limit of {limit:,} bytes. Send it in parts.")
+        raise TooLargeError(
+            f"The body is over the limit of {limit:,} bytes. Send it in parts{advice}."
+        )
 
 
 async def read_body(request: Request, limit: int = MAX_JSON_BYTES) -> bytes:
@@ -46,7 +48,7 @@ def parse_object(body: bytes) -> dict[str, Any]:
 
 async def save_upload(request: Request, path: Path, limit: int) -> None:
     """The raw body, or a multipart form's `file`. Neither is ever held whole in memory."""
-    chunks = _chunks(request, limit)
+    chunks = _chunks(request, limit, ", compress it, or raise RECENGINE_MAX_UPLOAD_BYTES")
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         chunks = _file_in_form(request, chunks)
     with path.open("wb") as file:

@@ -9,10 +9,11 @@ import re
 import sqlite3
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import psycopg2
@@ -31,12 +32,14 @@ _INSERTED_ROWS = 100
 _FETCHED_ROWS = 20_000
 _ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
 
-_LARGE_TABLES = ("events", "impressions", "items", "users")
+_LARGE_TABLES = ("events", "impressions", "items", "property_changes", "repeats", "users")
 # An index's rows, then how many share each longer prefix of its columns.
 _SQLITE_STATISTICS = [
     ("events", "events", "10000000 10000000 10 2 1 1"),
     ("events", "events_by_item", "10000000 10000000 20000 2 1"),
     ("events", "events_pending", "100 100"),
+    ("repeats", "repeats", "10000000 10000000 10 2 1 1 1"),
+    ("property_changes", "property_changes", "1000000 1000000 2 1 1"),
     ("impressions", "impressions", "1000000 1000000 1"),
     ("impressions", "impressions_by_user", "1000000 1000000 10 1"),
     *(
@@ -69,6 +72,11 @@ _PACKED_HISTORIES = (
 _PACKED_EVENT = np.dtype([("items", ">i4"), ("values", ">f8"), ("kinds", ">i2"), ("times", ">i8")])
 
 
+class Insertion(Protocol):
+    def __call__(self, connection: Connection, name: str, clause: str = "") -> None:
+        """Insert the rows into the table of this name, with an optional ON CONFLICT clause."""
+
+
 class Dialect(ABC):
     engine: Engine
     begin_write: ClassVar[str]
@@ -76,10 +84,22 @@ class Dialect(ABC):
     now: ClassVar[ColumnElement[Any]]
     """Epoch seconds by the one clock that all hosts share."""
     outages: ClassVar[tuple[type[Exception], ...]]
+    _skip_syncing: ClassVar[str]
+    _resume_syncing: ClassVar[str]
 
     def write_turn(self) -> AbstractContextManager[Any]:
         """Held around each write transaction."""
         return nullcontext()
+
+    @contextmanager
+    def unsynced(self, connection: Connection) -> Iterator[None]:
+        """Commits do not wait for the disk. The next one that does makes them durable too."""
+        connection.exec_driver_sql(self._skip_syncing)
+        try:
+            yield
+        finally:
+            if not connection.invalidated:
+                connection.exec_driver_sql(self._resume_syncing)
 
     @staticmethod
     @abstractmethod
@@ -105,15 +125,13 @@ class Dialect(ABC):
         """Make statements fail early, on a connection that the event loop uses."""
 
     @abstractmethod
+    def insertion(self, rows: pa.Table, shared: dict[str, int]) -> Insertion:
+        """Many rows that all have the `shared` values, encoded before any lock need be held."""
+
     def insert_table(
-        self,
-        connection: Connection,
-        name: str,
-        rows: pa.Table,
-        shared: dict[str, int],
-        clause: str = "",
+        self, connection: Connection, name: str, rows: pa.Table, shared: dict[str, int]
     ) -> None:
-        """Insert many rows that all have the `shared` values, with an optional ON CONFLICT clause."""
+        self.insertion(rows, shared)(connection, name)
 
     @abstractmethod
     def read_table(self, connection: Connection, sql: str, schema: pa.Schema) -> pa.Table:
@@ -129,6 +147,7 @@ class Sqlite(Dialect):
     begin_snapshot = "BEGIN"
     now = (func.julianday("now", type_=Double) - 2440587.5) * 86400
     outages = (sqlite3.OperationalError,)
+    _skip_syncing, _resume_syncing = "PRAGMA synchronous = NORMAL", "PRAGMA synchronous = FULL"
 
     def __init__(self, url: URL) -> None:
         path = Path(url.database or "")
@@ -183,25 +202,23 @@ class Sqlite(Dialect):
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA busy_timeout = 100")
 
-    def insert_table(
-        self,
-        connection: Connection,
-        name: str,
-        rows: pa.Table,
-        shared: dict[str, int],
-        clause: str = "",
-    ) -> None:
+    def insertion(self, rows: pa.Table, shared: dict[str, int]) -> Insertion:
         names = ", ".join([*rows.column_names, *shared])
         places = ", ".join([*"?" * rows.num_columns, *map(str, shared.values())])
         values: list[Any] = [None] * (len(rows) * rows.num_columns)
         for number, column in enumerate(rows.columns):
             values[number :: rows.num_columns] = _to_list(column)
-        # Many rows a statement: each statement costs a handover of the GIL.
-        cursor, step = connection.connection.cursor(), _INSERTED_ROWS * rows.num_columns
-        for start in range(0, len(values), step):
-            some = values[start : start + step]
-            tuples = ",".join([f"({places})"] * (len(some) // rows.num_columns))
-            cursor.execute(f"INSERT INTO {name} ({names}) VALUES {tuples} {clause}", some)
+
+        def insert(connection: Connection, name: str, clause: str = "") -> None:
+            # Many rows a statement: each statement costs a handover of the GIL. OR FAIL spares it
+            # a journal of its own, and the transaction is rolled back whole anyway.
+            cursor, step = connection.connection.cursor(), _INSERTED_ROWS * rows.num_columns
+            for start in range(0, len(values), step):
+                some = values[start : start + step]
+                sql = _sqlite_insert(name, names, places, len(some) // rows.num_columns, clause)
+                cursor.execute(sql, some)
+
+        return insert
 
     def read_table(self, connection: Connection, sql: str, schema: pa.Schema) -> pa.Table:
         cursor = connection.connection.cursor()
@@ -215,6 +232,13 @@ class Sqlite(Dialect):
         """Its statistics are fixed."""
 
 
+@lru_cache(maxsize=128)
+def _sqlite_insert(name: str, names: str, places: str, count: int, clause: str) -> str:
+    return (
+        f"INSERT OR FAIL INTO {name} ({names}) VALUES {','.join([f'({places})'] * count)} {clause}"
+    )
+
+
 def _to_list(column: pa.ChunkedArray) -> list[Any]:
     """Through NumPy, which is many times faster, unless that would turn nulls into NaN."""
     is_lossy = column.null_count and not pa.types.is_string(column.type)
@@ -226,6 +250,7 @@ class Postgres(Dialect):
     begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     now = func.date_part("epoch", func.clock_timestamp(), type_=Double)
     outages = (psycopg2.OperationalError, psycopg2.InterfaceError)
+    _skip_syncing, _resume_syncing = "SET synchronous_commit = off", "RESET synchronous_commit"
 
     def __init__(self, url: URL) -> None:
         defaults = {"connect_timeout": "3", "tcp_user_timeout": "5000", "client_encoding": "utf8"}
@@ -269,28 +294,26 @@ class Postgres(Dialect):
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET statement_timeout = 500")
 
-    def insert_table(
-        self,
-        connection: Connection,
-        name: str,
-        rows: pa.Table,
-        shared: dict[str, int],
-        clause: str = "",
-    ) -> None:
+    def insertion(self, rows: pa.Table, shared: dict[str, int]) -> Insertion:
         for column, value in shared.items():
             rows = rows.append_column(column, pa.repeat(value, len(rows)))
         text = io.BytesIO()
         pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
-        text.seek(0)
-        cursor, names = connection.connection.cursor(), ", ".join(rows.column_names)
-        if not clause:
-            cursor.copy_expert(f"COPY {name} ({names}) FROM STDIN (FORMAT csv)", text)
-            return
-        # COPY cannot resolve conflicts, so the rows pass through a table of this connection's own.
-        cursor.execute(f"CREATE TEMP TABLE arriving (LIKE {name}) ON COMMIT DROP")
-        cursor.copy_expert(f"COPY arriving ({names}) FROM STDIN (FORMAT csv)", text)
-        cursor.execute(f"INSERT INTO {name} ({names}) SELECT {names} FROM arriving {clause}")
-        cursor.execute("DROP TABLE arriving")
+        names = ", ".join(rows.column_names)
+
+        def insert(connection: Connection, name: str, clause: str = "") -> None:
+            text.seek(0)
+            cursor = connection.connection.cursor()
+            if not clause:
+                cursor.copy_expert(f"COPY {name} ({names}) FROM STDIN (FORMAT csv)", text, 1 << 16)
+                return
+            # COPY cannot resolve conflicts, so the rows pass through a table of the connection's own.
+            cursor.execute(f"CREATE TEMP TABLE passing (LIKE {name})")
+            insert(connection, "passing")
+            cursor.execute(f"INSERT INTO {name} ({names}) SELECT {names} FROM passing {clause}")
+            cursor.execute("DROP TABLE passing")
+
+        return insert
 
     def read_table(self, connection: Connection, sql: str, schema: pa.Schema) -> pa.Table:
         with tempfile.TemporaryFile() as text:

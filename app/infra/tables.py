@@ -68,6 +68,7 @@ def _entities(name: str) -> Table:
         Column("pending", Text),  # the properties that the unfinished import will publish
         Column("source", Integer, nullable=False),
         Column("revision", BigInteger, nullable=False),
+        Column("successor", Integer),  # the key that a deleted one was merged into
         Index(f"{name}_by_id", "dataset", "id", unique=True),
         Index(f"{name}_by_revision", "dataset", "revision"),
         _pending_index(name),
@@ -105,6 +106,56 @@ events = Table(
     Index("events_by_item", "dataset", "user_block", "item_key", "user_key"),
     _pending_index("events"),
     sqlite_with_rowid=False,
+)
+
+# The other sources that hold an event, one of which takes over if the event's own is undone.
+repeats = Table(
+    "repeats",
+    metadata,
+    *(Column(part.name, part.type, primary_key=True) for part in events.primary_key),
+    Column("source", Integer, primary_key=True),
+    Column("value", Double, nullable=False),
+    Column("session", Text),
+    Column("details", Text),
+    sqlite_with_rowid=False,
+)
+
+# A row for each item or user that an import gave properties, changed or not.
+property_changes = Table(
+    "property_changes",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("key", Integer, primary_key=True),
+    Column("entity", Text, primary_key=True),
+    Column("source", Integer, primary_key=True),
+    Column("replaced", Text, nullable=False),  # a JSON object: the earlier value of what changed
+    Column("offered", Text),  # a JSON object, if the import only filled missing values
+    sqlite_with_rowid=False,
+)
+
+imports = Table(
+    "imports",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("source", Integer, primary_key=True),  # as in its rows
+    Column("job", Text, nullable=False),
+    Column("status", Text, nullable=False),  # stored; then undoing and undone, or settled
+    Column("created_at", Double, nullable=False),
+    Column("effects", JSON, nullable=False),  # on the dataset's configuration
+    Column("undone", JSON, nullable=False),  # counts so far
+    # Where the next refresh of a database source goes on.
+    Column("feed", Text),
+    Column("bookmark", JSON(none_as_null=True)),
+    Column("seen", LargeBinary),
+)
+
+sources = Table(
+    "sources",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("definition", JSON, nullable=False),
+    Column("password", Text),
 )
 
 image_vectors = Table(

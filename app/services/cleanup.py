@@ -1,8 +1,8 @@
 """Removing what deleted datasets, failed imports, ended jobs and old requests leave behind."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -10,12 +10,29 @@ from sqlalchemy import Column, ColumnElement, Connection, delete, exists, func, 
 
 from app.infra import tables
 from app.infra.artifacts import dataset_folder, job_folder
-from app.infra.tables import datasets, events, impressions, items, jobs, users
-from app.services.jobs import UNFINISHED
+from app.infra.tables import (
+    datasets,
+    events,
+    impressions,
+    items,
+    jobs,
+    property_changes,
+    repeats,
+    users,
+)
+from app.services.jobs import DATA_KINDS, UNFINISHED
 from app.services.service import NoDatasetError, Service, Session
 from app.services.serving.impressions import KEPT_SECONDS, first_id_at
+from app.services.sweeps import Span, Writing, chunk_end, sweep
 
-_ROWS_A_CHUNK = 20_000
+# What an import writes, each by the column that orders it.
+_IMPORTED = (
+    repeats.c.user_key,
+    events.c.user_key,
+    property_changes.c.key,
+    users.c.key,
+    items.c.key,
+)
 
 
 class _ImportStartedError(Exception):
@@ -26,36 +43,38 @@ def _delete_some(
     connection: Connection, dataset: int, column: Column[Any], start: Any, *conditions: Any
 ) -> Any:
     """Delete a chunk of rows from `start` on, in the column's order. Returns where to go on."""
+    stop = chunk_end(connection, dataset, column, start)
     scope: list[ColumnElement[bool]] = [column.table.c.dataset == dataset]
     scope += [] if start is None else [column > start]
-    ahead = select(column).where(*scope).order_by(column).offset(_ROWS_A_CHUNK).limit(1)
-    stop = connection.execute(ahead).scalar()
     scope += [] if stop is None else [column <= stop]
     connection.execute(delete(column.table).where(*scope, *conditions))
     return stop
 
 
-def discard_unpublished(writing: Callable[[], AbstractContextManager[Session]]) -> None:
+def discard_unpublished(writing: Writing) -> None:
     """Undo an import that never finished. Each `writing()` must keep other imports out."""
     with writing() as session:
         if not session.execute(select(datasets.c.staging).filter_by(key=session.key)).scalar():
             return
-    for column in (events.c.user_key, users.c.key, items.c.key):
-        table, start, is_done = column.table, None, False
-        while not is_done:
-            with writing() as session:
-                unpublished = table.c.source > session.state.published_import
-                start = _delete_some(session.connection, session.key, column, start, unpublished)
-                if is_done := start is None:
-                    pending = table.c.dataset == session.key, table.c.pending.is_not(None)
-                    session.execute(update(table).where(*pending).values(pending=None))
+
+    def discard(column: Column[Any], session: Session, span: Span) -> None:
+        # A merge can turn an event into a repeat at any time, so the two go together.
+        for each in (column, repeats.c.user_key) if column is events.c.user_key else (column,):
+            unpublished = each.table.c.source > session.state.published_import
+            session.execute(delete(each.table).where(span.of(session, each), unpublished))
+
+    for column in _IMPORTED[1:]:
+        sweep(writing, column, partial(discard, column))
     with writing() as session:
+        for table in (events, users, items):
+            pending = table.c.dataset == session.key, table.c.pending.is_not(None)
+            session.execute(update(table).where(*pending).values(pending=None))
         session.update(staging=False)
 
 
 def _running_import(dataset: Any) -> Any:
     return exists().where(
-        jobs.c.dataset == dataset, jobs.c.kind == "import", jobs.c.status == "running"
+        jobs.c.dataset == dataset, jobs.c.kind.in_(DATA_KINDS), jobs.c.status == "running"
     )
 
 
@@ -74,7 +93,7 @@ def discard_abandoned_imports(service: Service) -> None:
 
 def purge_deleted_datasets(service: Service) -> None:
     for dataset in _dataset_keys(service, datasets.c.id.is_(None)):
-        for column in (events.c.user_key, users.c.key, items.c.key, impressions.c.id):
+        for column in (*_IMPORTED, impressions.c.id):
             start, is_done = None, False
             while not is_done:
                 with service.database.writing() as connection:

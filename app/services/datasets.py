@@ -10,7 +10,7 @@ from sqlalchemy import Table, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from app.errors import ConflictError
-from app.infra.tables import LIVE, datasets, events, items, scenarios, users
+from app.infra.tables import LIVE, datasets, events, items, repeats, scenarios, sources, users
 from app.services import jobs
 from app.services.config import DatasetSettings
 from app.services.service import Service, Session
@@ -98,12 +98,12 @@ def change_settings(session: Session, changes: Mapping[str, Any]) -> None:
         if new.scale != old.scale:
             # Live ratings arrived as -1 to 1, so they keep their place on the scale, not their number.
             stretch = (new.scale[1] - new.scale[0]) / (old.scale[1] - old.scale[0])
-            live = events.c.dataset == session.key, events.c.source == LIVE
-            session.execute(
-                update(events)
-                .where(*live, events.c.kind == Kind.RATING.value)
-                .values(value=(events.c.value - old.scale[0]) * stretch + new.scale[0])
-            )
+            for table in (events, repeats):
+                session.execute(
+                    update(table)
+                    .filter_by(dataset=session.key, source=LIVE, kind=Kind.RATING.value)
+                    .values(value=(table.c.value - old.scale[0]) * stretch + new.scale[0])
+                )
         session.update(settings=new.model_dump())
         session.mark_changed("config")
 
@@ -116,13 +116,14 @@ def delete(session: Session) -> None:
 
 
 def reset(session: Session) -> None:
-    """Start again with no data or models, but the same tokens, settings and scenarios."""
+    """Start again with no data or models, but the same tokens, settings, scenarios, sources."""
     with session.writing():
         config = session.config
         delete(session)
         kept = config.private_token, config.public_token
         created = _insert(session.state.id, kept, config.settings).returning(datasets.c.key)
         key = session.execute(created).scalar_one()
+        session.execute(update(sources).filter_by(dataset=session.key).values(dataset=key))
         for name, definition in config.scenarios.items():
             without_model = {option: v for option, v in definition.items() if option != "model"}
             session.execute(

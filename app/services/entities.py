@@ -6,11 +6,12 @@ from itertools import islice
 from typing import Any, Literal, NoReturn, TypeVar
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import ColumnElement, Table, delete, update
+from sqlalchemy import ColumnElement, Table, delete, select, update
 
 from app.errors import ConflictError, NotFoundError
 from app.infra import tables
 from app.infra.database import Query
+from app.services import property_changes
 from app.services.service import Session
 from recengine.data.catalogue import Entity, check_property_name, checked_value
 from recengine.data.cells import MAX_ID_LENGTH
@@ -158,7 +159,12 @@ def merged(stored: str, changes: Mapping[str, Any]) -> str:
 
 
 def write_values(session: Session, side: Side, key: int, changes: Mapping[str, Any]) -> None:
-    """Call it while writing, with checked values. They win over an unfinished import's."""
+    """Call it while writing, with checked values. No import's end or undoing changes them."""
+    property_changes.overrule(session, side.entity, key, changes)
+    apply_values(session, side, key, changes)
+
+
+def apply_values(session: Session, side: Side, key: int, changes: Mapping[str, Any]) -> None:
     [(stored, pending)] = session.run(side.read, key=key).fetchall()
     updated = merged(stored, changes), pending and merged(pending, changes)
     if updated != (stored, pending):
@@ -176,17 +182,44 @@ def set_values(
 
 
 def remove(session: Session, side: Side, keys: Sequence[int]) -> None:
-    """Call it while writing. Only the key stays, so that other processes learn of the deletion."""
-    owner = tables.impressions.c.user_key if side is USERS else tables.image_vectors.c.item_key
-    emptied = {"id": None, "properties": "{}", "pending": None, "revision": session.state.revision}
+    """Call it while writing."""
     for some in in_chunks(keys):
-        session.execute(delete(tables.events).where(events_of(session, side, some)))
-        session.execute(
-            delete(owner.table).where(owner.table.c.dataset == session.key, owner.in_(some))
-        )
-        own = side.table.c.dataset == session.key, side.table.c.key.in_(some)
-        session.execute(update(side.table).where(*own).values(emptied))
-        session.mark_changed(side.plural)
+        delete_events(session, side, some)
+        forget(session, side, some)
+
+
+def delete_events(session: Session, side: Side, keys: Sequence[int]) -> None:
+    theirs, repeats = events_of(session, side, keys), tables.repeats.c
+    if side is USERS:
+        repeated = repeats.user_key.in_(keys)
+    else:  # repeats have no index by item, but each has an event
+        users = select(tables.events.c.user_key).where(theirs)
+        repeated = repeats.user_key.in_(users) & repeats.item_key.in_(keys)
+    session.execute(delete(tables.repeats).where(repeats.dataset == session.key, repeated))
+    session.execute(delete(tables.events).where(theirs))
+
+
+def forget(session: Session, side: Side, keys: Sequence[int]) -> None:
+    """Of those without events. Only the key stays, so that other processes learn of the deletion."""
+    owner = tables.impressions.c.user_key if side is USERS else tables.image_vectors.c.item_key
+    session.execute(
+        delete(owner.table).where(owner.table.c.dataset == session.key, owner.in_(keys))
+    )
+    property_changes.forget(session, side.entity, keys)
+    emptied = {"id": None, "properties": "{}", "pending": None, "revision": session.state.revision}
+    own = side.table.c.dataset == session.key, side.table.c.key.in_(keys)
+    session.execute(update(side.table).where(*own).values(emptied))
+    session.mark_changed(side.plural)
+
+
+def deleted_since(session: Session, side: Side, revision: int) -> dict[int, int | None]:
+    """Each key, with the one that it was merged into."""
+    table = side.table
+    changed = select(table.c.key, table.c.successor, table.c.id).where(
+        table.c.dataset == session.key, table.c.revision > revision
+    )
+    # With `id IS NULL` in the query, it could walk everyone who was ever deleted.
+    return {key: successor for key, successor, id_ in session.execute(changed) if id_ is None}
 
 
 def in_chunks(values: Sequence[T], size: int = _KEYS_A_STATEMENT) -> Iterator[list[T]]:

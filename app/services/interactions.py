@@ -5,24 +5,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from app.errors import ConflictError, NotFoundError
 from app.infra.database import Query
 from app.infra.tables import LIVE, events, items, users
-from app.services import entities
+from app.services import entities, repeats
 from app.services.entities import ITEMS, USERS, Side
+from app.services.repeats import EVENT_KEY
 from app.services.service import Session
 from recengine.data.feedback import Kind
 from recengine.data.histories import NO_TIME
 from recengine.errors import InvalidInputError
 
-EVENT_KEY = "(dataset, user_key, time, item_key, kind)"
-
 _COLUMNS = "time, item_key, kind, value, source, session, details"
 # A conflict with a row of an unfinished import is none: the live event takes its place.
 _TAKE_OVER = (
-    f"ON CONFLICT {EVENT_KEY} DO UPDATE SET value = excluded.value, source = excluded.source, "
+    f"ON CONFLICT ({EVENT_KEY}) DO UPDATE SET value = excluded.value, source = excluded.source, "
     "session = excluded.session, details = excluded.details "
     "WHERE events.source > :published AND excluded.source <= :published"
 )
@@ -31,7 +30,8 @@ _ADD = Query(
     f"VALUES (:dataset, :user, :time, :item, :kind, :value, {LIVE}, :session, :details) {_TAKE_OVER}"
 )
 _COPY = Query(
-    f"INSERT INTO events (dataset, user_key, {_COLUMNS}) SELECT dataset, :target, {_COLUMNS} "
+    f"INSERT INTO events (dataset, user_key, pending, {_COLUMNS}) "
+    f"SELECT dataset, :target, pending, {_COLUMNS} "
     f"FROM events WHERE dataset = :dataset AND user_key = :source {_TAKE_OVER}"
 )
 _DELETE_LESSER_PORTIONS = Query(
@@ -86,10 +86,14 @@ def add(session: Session, event: Event, cascade: bool) -> None:
         replaced = _superseded_portions(session, event, pair, moment)
         details = to_json(event.details).decode() if event.details else None
         row = {"time": moment, "value": value, "session": event.session, "details": details}
-        if not session.run(_ADD, **pair, **row).rowcount:
-            raise ConflictError("This user already has such an event with this item at this time.")
-        for earlier in replaced:
-            session.run(_DELETE_AT, **pair, time=earlier)
+        if session.run(_ADD, **pair, **row).rowcount:
+            for earlier in replaced:
+                session.run(_DELETE_AT, **pair, time=earlier)
+                repeats.drop_orphans(session, user)
+            return
+        # The sender takes the refusal to mean that the event is safe, so no undo may remove it.
+        repeats.add_live(session, **pair, **row)
+    raise ConflictError("This user already has such an event with this item at this time.")
 
 
 def _superseded_portions(
@@ -124,6 +128,7 @@ def remove(session: Session, event: Event) -> None:
             matching = matching.where(events.c.time == _microseconds(event.seconds))
         if not session.execute(matching).rowcount:
             raise NotFoundError("No event matches this user, item and timestamp or session.")
+        repeats.drop_orphans(session, user)
 
 
 def list_of(session: Session, side: Side, id_: str, kind: Kind) -> list[dict[str, Any]]:
@@ -161,6 +166,15 @@ def merge_users(session: Session, target_id: str, source_id: str, cascade: bool)
     with session.writing():
         source = entities.require(session, USERS, source_id)
         [target] = entities.resolve(session, [(USERS, target_id)], cascade)
-        session.run(_COPY, target=target, source=source)
-        session.run(_DELETE_LESSER_PORTIONS, user=target)
+        copy_events(session, target, source)
         entities.remove(session, USERS, [source])
+        merged = users.c.dataset == session.key, users.c.key == source
+        session.execute(update(users).where(*merged).values(successor=target))
+
+
+def copy_events(session: Session, target: int, source: int) -> None:
+    """From one user to another, whose own event stays where both have the same."""
+    repeats.copy(session, target, source)
+    session.run(_COPY, target=target, source=source)
+    session.run(_DELETE_LESSER_PORTIONS, user=target)
+    repeats.drop_orphans(session, target)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import delete, insert, or_, select
+from sqlalchemy import Select, delete, insert, or_, select
 
 from app.errors import ConflictError, NotFoundError
 from app.infra.tables import image_vectors, properties
@@ -87,18 +87,30 @@ def declare(
 
 
 def remove(session: Session, side: Side, name: str) -> None:
-    table = side.table
     with session.writing():
         describe(session, side, name)
-        quoted = f'"{name}":'
-        mentions = (
-            column.contains(quoted, autoescape=True) for column in table.c["properties", "pending"]
-        )
-        holders = select(table.c.key).where(table.c.dataset == session.key, or_(*mentions))
-        for key in session.execute(holders).scalars().all():
+        for key in session.execute(_holders(session, side, name)).scalars().all():
             entities.write_values(session, side, key, {name: None})
-        session.execute(delete(properties).where(*_own(session, side), properties.c.name == name))
-        if side is ITEMS:
-            vectors = image_vectors.c.dataset == session.key, image_vectors.c.property == name
-            session.execute(delete(image_vectors).where(*vectors))
-        session.mark_changed("config")
+        _undeclare(session, side, name)
+
+
+def remove_if_unused(session: Session, side: Side, name: str) -> None:
+    """Call it while writing."""
+    if session.execute(_holders(session, side, name).limit(1)).first() is None:
+        _undeclare(session, side, name)
+
+
+def _holders(session: Session, side: Side, name: str) -> Select[int]:
+    table, quoted = side.table, f'"{name}":'
+    mentions = (
+        column.contains(quoted, autoescape=True) for column in table.c["properties", "pending"]
+    )
+    return select(table.c.key).where(table.c.dataset == session.key, or_(*mentions))
+
+
+def _undeclare(session: Session, side: Side, name: str) -> None:
+    session.execute(delete(properties).where(*_own(session, side), properties.c.name == name))
+    if side is ITEMS:
+        vectors = image_vectors.c.dataset == session.key, image_vectors.c.property == name
+        session.execute(delete(image_vectors).where(*vectors))
+    session.mark_changed("config")

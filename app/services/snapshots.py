@@ -26,18 +26,21 @@ _EVENTS = pa.schema(
 )
 
 
-def read_histories(session: Session, user_count: int, item_count: int) -> Histories:
-    """Every visible event, with users and items numbered by their keys. Call it in a snapshot."""
+def read_histories(
+    session: Session, user_count: int, item_count: int, first_user: int = 0
+) -> Histories:
+    """The visible events of users with consecutive keys. Items are numbered by their keys."""
     state = session.state
     rows = session.service.database.dialect.read_table(
         session.connection,
         f"SELECT {', '.join(_EVENTS.names)} FROM events WHERE dataset = {state.key} "
+        f"AND user_key >= {first_user} AND user_key < {first_user + user_count} "
         f"AND source <= {state.published_import} ORDER BY user_key, time, item_key, kind",
         _EVENTS,
     )
     sessions = rows["session"].dictionary_encode().combine_chunks().indices.fill_null(NO_SESSION)
     return Histories.from_sorted(
-        offsets_of(np.bincount(rows["user_key"].to_numpy(), minlength=user_count)),
+        offsets_of(np.bincount(rows["user_key"].to_numpy() - first_user, minlength=user_count)),
         item_count,
         session.config.settings.feedback,
         items=rows["item_key"].to_numpy(),

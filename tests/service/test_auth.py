@@ -71,7 +71,7 @@ def test_every_route_has_examples(operations):
     assert len(operations) > 60
     for method, path, operation in operations:
         [answer] = (r for status, r in operation["responses"].items() if status.startswith("2"))
-        assert "example" in answer["content"]["application/json"], (method, path)
+        assert any("example" in form for form in answer["content"].values()), (method, path)
         assert "422" not in operation["responses"]
         if "requestBody" in operation:
             assert "example" in str(operation["requestBody"]), (method, path)

@@ -1,6 +1,8 @@
 import gzip
+import http.client
 import io
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.csv
@@ -184,3 +186,54 @@ def test_a_catalogue_gets_types_and_keeps_other_properties(shop):
 def test_users_have_properties_too(shop):
     shop.upload("user_id,age\nann,31\n", kind="users")
     assert shop.call("GET", "/users/list/", returnProperties=True) == [{"userId": "ann", "age": 31}]
+
+
+def test_a_preview_shows_the_reading_and_stores_nothing(shop):
+    path = f"{shop.path}/imports/preview"
+    unclear = shop.api.ok("POST", path, content="who,sku\nann,007\n")
+    assert unclear["question"]["option"] == "userColumn"
+    shown = shop.api.ok("POST", f"{path}?userColumn=who", files={"file": b"who,sku\nann,007\n"})
+    assert (shown["rows"][0]["user"], shown["rows"][0]["item"]) == ("ann", "007")
+    assert (shop.counts(), shop.api.ok("GET", f"{shop.path}/jobs")) == ((0, 0, 0), [])
+
+
+def test_the_report_says_why_few_ids_meet(shop):
+    shop.upload(
+        "isbn,title\n" + "".join(f"0{n}5153448,Book\n" for n in range(10, 40)), kind="items"
+    )
+    report = shop.upload("user,isbn\n" + "".join(f"ann,{n}5153448\n" for n in range(10, 40)))
+    overlap = report["overlap"]
+    assert (overlap["users"], overlap["items"]["shared"]) == (None, 0)
+    assert "zero" in overlap["items"]["cause"]
+
+
+def test_an_undone_import_is_gone_from_the_next_answer(shop):
+    shop.upload("user,item\nann,tea\nbo,jam\n")
+    shop.upload("user,item\nbo,jam\nbo,rye\ncy,rye\n", name="wrong.csv")
+    assert sorted(ids(shop.for_user("ann", count=5))) == ["jam", "rye"]
+    wrong, _ = shop.api.ok("GET", f"{shop.path}/imports")
+    assert (wrong["name"], wrong["undoable"], wrong["report"]["stored"]) == ("wrong.csv", True, 2)
+    undo = f"{shop.path}/imports/{wrong['id']}/undo?wait=100"
+    succeeded(shop.api.ok("POST", undo, headers={"authorization": f"Bearer {shop.private_token}"}))
+    assert (ids(shop.for_user("ann", count=5)), shop.counts()) == (["jam"], (2, 2, 2))
+    assert [i["status"] for i in shop.api.ok("GET", f"{shop.path}/imports")] == ["undone", "stored"]
+    shop.api.refused(409, "POST", undo)
+
+
+def test_an_import_whose_process_is_killed_shows_nothing_until_it_is_whole(deployment, shop):
+    job = shop.submit_upload(many_events())
+    eventually(lambda: shop.job(job)["progress"] > 0.1)
+    for process in deployment.descendants("workers.tasks imports"):
+        process.kill()
+    assert shop.counts() in [(0, 0, 0), (20_000, 500, 300_000)]
+    assert succeeded(shop.job(job, wait=100))["stored"] == 300_000
+    assert shop.counts() == (20_000, 500, 300_000)
+
+
+@pytest.mark.parametrize("route", ["imports", "imports/preview"])
+def test_an_upload_over_the_limit_is_refused_before_it_is_sent(deployment, shop, route):
+    with closing(http.client.HTTPConnection("127.0.0.1", deployment.port, timeout=30)) as client:
+        headers = {"authorization": f"Bearer {deployment.key}", "content-length": 11 << 30}
+        client.request("POST", f"{shop.path}/{route}", headers=headers)
+        response = client.getresponse()
+        assert (response.status, b"RECENGINE_MAX_UPLOAD_BYTES" in response.read()) == (413, True)

@@ -12,16 +12,19 @@ from multiprocessing.connection import Connection
 from app.errors import ArtifactError, UnavailableError
 from app.infra.logs import configure_logging
 from app.infra.settings import Settings
+from app.services import undoing
 from app.services.hands import Hand
 from app.services.leases import Lease, LeaseLostError
 from app.services.service import Service
 from recengine import RecengineError
-from workers.tasks import embedding, importing, training
+from workers.tasks import embedding, exporting, importing, training
 
 logger = logging.getLogger("workers.tasks")
 
 _TASKS: dict[str, Callable[[Lease], None]] = {
-    "import": importing.import_file,
+    "import": importing.import_rows,
+    "undo": undoing.undo,
+    "export": exporting.export_lists,
     "tuning": training.tune,
     "training": training.train,
     "embedding": embedding.embed_changed_items,

@@ -1,40 +1,70 @@
-"""Import jobs. The whole file is read and checked before any of it is stored."""
+"""Import jobs. All the rows are read and checked before any of them is stored."""
 
-import re
-from pathlib import Path
-
-from app.services import imports
+from app.infra import remote_postgres
+from app.services import import_records, imports, sources
 from app.services.entities import SIDES
+from app.services.import_records import Place
 from app.services.leases import Lease
-from app.services.uploads import ImportRequest, upload_name
-from recengine.data.catalogue import read_catalogue
-from recengine.data.events import read_events
-from recengine.data.sources import open_source
-from recengine.errors import InvalidInputError
-
-_LONGEST_HEADER_BYTES = 4 << 20
-
-
-def _require_lines(upload: Path) -> None:
-    with upload.open("rb") as file:
-        start = file.read(_LONGEST_HEADER_BYTES)
-    if re.fullmatch(rb"[^\r\n\0]+", start):
-        raise InvalidInputError(
-            "The file is one line, so it has no rows. curl -d removes line breaks: send the file "
-            "with --data-binary @FILE."
-        )
+from app.services.refreshing import Refresh
+from app.services.uploads import ImportKind, ImportRequest, upload_name
+from recengine.data.catalogue import Catalogue, read_catalogue
+from recengine.data.events import Events, read_events
+from recengine.data.properties import PropertyType
+from recengine.data.questions import NoRowsError
+from recengine.data.sources import BatchSource, Source, open_source
 
 
-def import_file(lease: Lease) -> None:
+def import_rows(lease: Lease) -> None:
+    (_refresh if "source" in lease.job.request else _import_file)(lease)
+
+
+def _import_file(lease: Lease) -> None:
     service, job = lease.service, lease.job
     request = ImportRequest.parse(job.request)
     upload = service.artifacts.fetch(upload_name(job.dataset, job.id))
-    _require_lines(upload)
-    source = open_source(upload, request.read_options())
-    if request.kind == "interactions":
-        imports.store_events(lease, read_events(source))
-        return
-    side = SIDES[request.kind]
     with service.open(job.dataset) as session:
-        declared = session.config.types[side.entity]
-    imports.store_catalogue(lease, side, read_catalogue(source, side.entity, declared))
+        types = request.known_types(session, upload)
+    read = _read(open_source(upload, request.read_options()), request.kind, types)
+    _store(lease, request.kind, read)
+
+
+def _refresh(lease: Lease) -> None:
+    with lease.service.open(lease.job.dataset) as session:
+        source = sources.find(session, lease.job.request["source"])
+        request, selection = source.reading.request, source.reading.selection
+        types = request.known_types(session)
+        earlier = import_records.last_place(session, source.feed)
+    earlier = None if lease.job.request["full"] else earlier
+    since = earlier.bookmark["time"] if earlier else None
+    try:
+        with remote_postgres.reading(source.address, selection, since) as rows:
+            refresh = Refresh(rows, bool(selection.order), earlier)
+            batches = BatchSource(rows.schema.names, refresh.batches(), request.read_options())
+            read = _read(batches, request.kind, types)
+    except NoRowsError as error:
+        if earlier is None and error.report["rows"]:  # more likely a wrong column than a quiet day
+            raise
+        with lease.writing(changes_data=False) as session:
+            lease.succeed(session, error.report | {"stored": 0})
+        return
+    if isinstance(read, Events):
+        keys = [read.report["columns"][role] for role in ("user", "item")]
+    else:
+        keys = [read.report["keyColumn"]]
+    _store(lease, request.kind, read, refresh.place(source.feed, keys))
+
+
+def _read(source: Source, kind: ImportKind, types: dict[str, PropertyType]) -> Events | Catalogue:
+    if kind == "interactions":
+        return read_events(source, types)
+    return read_catalogue(source, SIDES[kind].entity, types)
+
+
+def _store(
+    lease: Lease, kind: ImportKind, read: Events | Catalogue, place: Place | None = None
+) -> None:
+    if isinstance(read, Events):
+        imports.store_events(lease, read, place)
+    else:
+        assert kind != "interactions"
+        imports.store_catalogue(lease, SIDES[kind], read, place)

@@ -1,16 +1,20 @@
-"""Uploading files."""
+"""Previewing, uploading, listing and undoing imports."""
 
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
-from fastapi import Request
+from fastapi import APIRouter, Path, Query, Request
 
 from app.api.bodies import save_upload
+from app.api.management import exports, sources
 from app.api.management.following import Job, Wait, awaited, example_job, in_session
 from app.api.management.routing import CurrentService, DatasetId, answers, guarded_router
-from app.services.uploads import ImportKind, ImportRequest, submit_import
+from app.services import import_records, undoing, uploads
+from app.services.uploads import ImportKind, ImportRequest
 from recengine.data.catalogue import CatalogueOptions
+from recengine.options import Options
 
-router = guarded_router("imports")
+_imports = guarded_router("imports")
 
 _FILE = {"type": "string", "contentMediaType": "application/octet-stream"}
 _UPLOAD = {
@@ -28,13 +32,45 @@ _UPLOAD = {
         },
     },
 }
+_REPORT = {"rows": 3600, "merged": 0, "skipped": [], "stored": 3600, "users": 300, "items": 60}
+_PREVIEW = {
+    "kind": "interactions",
+    "columns": [{"name": "user_id", "role": "user"}, {"name": "item_id", "role": "item"}],
+    "rows": [{"user": "ann", "item": "tea", "kind": "detailView", "value": 1, "timestamp": None}],
+    "question": None,
+}
+_RECORD = {"id": "0b6c1e...", "kind": "interactions", "name": "orders.csv", "source": None}
 
 
-@router.post(
+class Import(Options):
+    id: str
+    """That of its job."""
+    kind: ImportKind
+    name: str | None
+    source: str | None
+    """The database source that it was read from."""
+    status: Literal["stored", "undoing", "undone"]
+    undoable: bool
+    created_at: datetime
+    report: dict[str, Any]
+
+
+async def _asked(
+    service: CurrentService, dataset: str, request: Request, **fields: Any
+) -> ImportRequest:
+    """Whatever can be refused is refused before a long upload."""
+    options = {k: v for k, v in request.query_params.items() if k not in (*fields, "wait")}
+    asked = ImportRequest.parse(fields | {"options": options})
+    asked.read_options()
+    await in_session(service, dataset, lambda _: None)
+    return asked
+
+
+@_imports.post(
     "/datasets/{dataset}/imports",
     status_code=202,
     response_model=Job,
-    responses=answers(example_job("import", {}, {"rows": 3600, "users": 300, "items": 60}), 202),
+    responses=answers(example_job("import", {}, _REPORT), 202),
     openapi_extra=_UPLOAD,
 )
 async def import_file(
@@ -42,14 +78,71 @@ async def import_file(
     dataset: DatasetId,
     request: Request,
     kind: ImportKind = "interactions",
+    name: Annotated[str | None, Query(description="A label for the list of imports.")] = None,
     wait: Wait = 0,
 ) -> Any:
-    """Upload CSV (also gzipped) or Parquet. Either all of the file is stored, or none of it."""
-    options = {k: v for k, v in request.query_params.items() if k not in ("kind", "wait")}
-    asked = ImportRequest(kind=kind, options=options)
-    asked.read_options()
-    await in_session(service, dataset, lambda _: None)  # refuse before a long upload
+    """Upload CSV, JSON, Parquet or xlsx. Either all of the file is stored, or none of it."""
+    asked = await _asked(service, dataset, request, kind=kind, name=name)
     with service.artifacts.draft() as draft:
         await save_upload(request, draft, service.settings.max_upload_bytes)
-        job = await in_session(service, dataset, lambda s: submit_import(s, asked, draft))
+        job = await in_session(service, dataset, lambda s: uploads.submit_import(s, asked, draft))
     return await awaited(service, job, wait)
+
+
+@_imports.post(
+    "/datasets/{dataset}/imports/preview", responses=answers(_PREVIEW), openapi_extra=_UPLOAD
+)
+async def preview_file(
+    service: CurrentService, dataset: DatasetId, request: Request, kind: ImportKind = "interactions"
+) -> Any:
+    """Show how the start of a file would be read, or what is unclear about it. Stores nothing."""
+    asked = await _asked(service, dataset, request, kind=kind)
+    with service.artifacts.draft() as draft:
+        await save_upload(request, draft, service.settings.max_upload_bytes)
+        return await in_session(service, dataset, lambda s: uploads.preview(s, asked, draft))
+
+
+@_imports.get(
+    "/datasets/{dataset}/imports",
+    response_model=list[Import],
+    responses=answers(
+        [
+            _RECORD
+            | {"status": "stored", "undoable": True}
+            | {"createdAt": "2027-01-04T09:30:00Z", "report": _REPORT}
+        ]
+    ),
+)
+def list_imports(
+    service: CurrentService,
+    dataset: DatasetId,
+    count: Annotated[int, Query(ge=1, le=1000)] = 100,
+    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+) -> Any:
+    """Those that succeeded, newest first."""
+    with service.open(dataset) as session:
+        return import_records.latest(session, count, offset)
+
+
+@_imports.post(
+    "/datasets/{dataset}/imports/{importId}/undo",
+    status_code=202,
+    response_model=Job,
+    responses=answers(
+        example_job("undo", {"import": "5d41aa..."}, {"removed": {"interactions": 3600}}), 202
+    ),
+)
+async def undo_import(
+    service: CurrentService,
+    dataset: DatasetId,
+    import_id: Annotated[str, Path(alias="importId", examples=["5d41aa..."])],
+    wait: Wait = 0,
+) -> Any:
+    """Take an import back. What another import or a live write also holds stays."""
+    job = await in_session(service, dataset, lambda s: undoing.submit_undo(s, import_id))
+    return await awaited(service, job, wait)
+
+
+router = APIRouter()
+for part in (_imports, sources.router, exports.router):
+    router.include_router(part)

@@ -90,7 +90,8 @@ async def _as_json(request: Request) -> Request:
     async def receive() -> Message:
         return {"type": "http.request", "body": body}
 
-    request.scope["headers"] = [(b"content-type", b"application/json")]
+    keys = [header for header in request.scope["headers"] if header[0] == b"authorization"]
+    request.scope["headers"] = [*keys, (b"content-type", b"application/json")]
     return Request(request.scope, receive)
 
 
