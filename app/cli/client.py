@@ -107,6 +107,15 @@ class Client:
             return self._json_of(response)
 
     @contextmanager
+    def receive(
+        self, template: str, *ids: str, query: Mapping[str, Any]
+    ) -> Iterator[tuple[Iterator[bytes], int | None]]:
+        """A file's pieces, and its size if that is known."""
+        as_it_is = {"accept-encoding": "identity"}
+        with self._answer("GET", path(template, *ids), params=query, headers=as_it_is) as response:
+            yield response.iter_bytes(), int(response.headers.get("content-length", 0)) or None
+
+    @contextmanager
     def _answer(self, method: str, url: str, **options: Any) -> Iterator[httpx.Response]:
         try:
             with self._http.stream(method, url, **options) as response:

@@ -11,7 +11,7 @@ from app.cli.output import printable
 # A camelCase word, or any word that is given a value; but none in quotes, which is a user's.
 _FIELD = re.compile(r"(?<![\w'\"./-])[a-z]+(?:(?:[A-Z][a-z]+)+\b|(?==))")
 _REWORDINGS = {
-    r"Register it with POST /v1/datasets": "'recengine datasets list' shows those that there are",
+    r"Register it with POST /v1/datasets": "See 'recengine datasets list', or 'recengine datasets create'",
     r"GET /v1/datasets/([\w.-]+)/(models|jobs|imports|sources)\b": r"'recengine \2 list \1'",
     r"set cascadeCreate to true": "add --set cascadeCreate=true",
     r"GET /v1/(algorithms|strategies)\b": r"'recengine \1'",
@@ -45,14 +45,17 @@ def raise_for_job(job: dict[str, Any]) -> None:
         raise CommandError(promotion["reason"], Exit.BELOW_FLOOR)
 
 
+def flag_for(field: str) -> str:
+    return "--" + re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", field)
+
+
 def in_command_line_terms(message: str) -> str:
     """The service's messages name fields and routes, where this user has options and commands."""
     context = click.get_current_context(silent=True)
     flags = [param.opts[0] for param in context.command.params] if context else []
 
     def as_flag(match: re.Match[str]) -> str:
-        flag = "--" + re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", match[0])
-        return flag if flag in flags else match[0]
+        return flag_for(match[0]) if flag_for(match[0]) in flags else match[0]
 
     for pattern, rewording in _REWORDINGS.items():
         message = re.sub(pattern, rewording, message)

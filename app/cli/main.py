@@ -10,12 +10,14 @@ import click
 
 from app.cli.commands import (
     datasets,
+    exports,
     imports,
     jobs,
     models,
     recommending,
     registries,
     scenarios,
+    sources,
     tuning,
 )
 from app.cli.exits import CommandError, Exit
@@ -33,9 +35,11 @@ _CLIENT_COMMANDS = {
     "Manage it": [
         datasets.datasets,
         imports.imports,
+        sources.sources,
         jobs.jobs,
         models.models,
         scenarios.scenarios,
+        exports.exports,
         registries.algorithms,
         registries.strategies,
     ],

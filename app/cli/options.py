@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import click
 
 from app.cli import output
-from app.cli.exits import CommandError, raise_for_job
+from app.cli.exits import CommandError
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 Assignments: TypeAlias = Iterable[tuple[str, Any]]
@@ -106,10 +106,12 @@ def assigned(changes: Assignments, base: Mapping[str, Any] | None = None) -> dic
     return result
 
 
-def client_command(report: Callable[[Any], None], awaits_job: bool = False) -> Decorator:
+def client_command(
+    report: Callable[[Any], None], check: Callable[[Any], None] | None = None
+) -> Decorator:
     """The command gets a `Client` and returns an answer, which is reported or printed as JSON.
 
-    With `awaits_job`, that answer is a job, and its outcome is the exit code.
+    After that, `check` may end it with an error.
     """
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -121,8 +123,8 @@ def client_command(report: Callable[[Any], None], awaits_job: bool = False) -> D
             with closing(Client.from_environment()) as client:
                 answer = command(client, **options)
             (output.as_json if as_json else report)(answer)
-            if awaits_job:
-                raise_for_job(answer)
+            if check:
+                check(answer)
 
         return run
 

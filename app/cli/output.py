@@ -147,5 +147,6 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], show_header: bo
     _write(drawn)
 
 
-def facts(values: Mapping[str, Any]) -> None:
-    table(["=", ""], values.items(), show_header=False)
+def facts(values: Mapping[str, Any] | list[tuple[str, Any]], indent: int = 0) -> None:
+    pairs = values.items() if isinstance(values, Mapping) else values
+    table(["=", ""], ((" " * indent + name, fact) for name, fact in pairs), show_header=False)

@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,3 +63,42 @@ def upload(client: "Client", route: str, dataset: str, file: Path, query: Mappin
     with _reading(file) as (stream, size), progress.showing("Upload") as update:
         pieces = _counted(_pieces(stream, file, size), size, update)
         return client.ask("POST", route, dataset, query=query, content=pieces, size=size)
+
+
+@contextmanager
+def writing(file: Path) -> Iterator[BinaryIO]:
+    """A file gets its name only once it is whole, so a failure leaves an earlier one as it was."""
+    if file == STANDARD_STREAM:
+        if sys.stdout.isatty() or click.get_current_context().params["as_json"]:
+            raise click.UsageError("The file - is for a pipe, and cannot go with --json.")
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif file.exists() and not file.is_file():
+        with file.open("wb") as stream:
+            yield stream
+    else:
+        with _replacing(file.resolve()) as stream:
+            yield stream
+
+
+@contextmanager
+def _replacing(file: Path) -> Iterator[BinaryIO]:
+    if not os.access(file.parent, os.W_OK):
+        raise CommandError(f"The folder {file.parent} is missing, or cannot be written to.")
+    draft = file.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        draft.touch(mode=stat.S_IMODE(file.stat().st_mode) if file.exists() else 0o666)
+        with draft.open("wb") as stream:
+            yield stream
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def download(client: "Client", stream: BinaryIO, route: str, *ids: str, **query: Any) -> int:
+    """The number of bytes."""
+    with (
+        client.receive(route, *ids, query=query) as (pieces, size),
+        progress.showing("Download") as update,
+    ):
+        return sum(stream.write(piece) for piece in _counted(pieces, size, update))

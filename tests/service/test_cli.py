@@ -9,21 +9,24 @@ import subprocess
 import sys
 import threading
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from unittest.mock import ANY
 
 import click
 import httpx
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
-from deployments import COMMAND, ROOT, clean_environment, free_port
+from deployments import COMMAND, ROOT, Postgres, clean_environment, free_port
 from shops import ids, two_tastes
 
 from app.cli import following, progress, transfers
 from app.cli.client import Client
 from app.cli.commands.tuning import dataset_named_after
 from app.cli.main import main
+from recengine.data.catalogue import CatalogueOptions
 
 # A client cannot tell the two modes apart.
 pytestmark = pytest.mark.parametrize("postgres", ["embedded"], indirect=True, scope="session")
@@ -88,6 +91,7 @@ def stranger():
             server.keys.append(self.headers["authorization"])
             status, body = server.replies.pop(0)
             self.send_response(status)
+            self.send_header("content-length", server.length or len(body))
             self.end_headers()
             self.wfile.write(body.encode())
 
@@ -96,6 +100,7 @@ def stranger():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.keys = f"http://127.0.0.1:{server.server_port}", []
+        server.length = None
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
@@ -262,6 +267,10 @@ def test_any_id_works_and_no_text_reaches_the_terminal_raw(cli, shop, tuned):
         ("tune --dataset {shop} --space factors=[1,", {}, 2, "not JSON"),
         ("tune --dataset {shop} --plan -", {}, 2, "not JSON"),
         ("imports add {shop} -", {}, 1, "empty"),
+        ("exports items {shop} -", {}, 2, "cannot go with --json"),
+        ("exports items {shop} items.xlsx", {}, 2, "CSV or Parquet"),
+        ("exports items {shop} missing/items.csv", {}, 1, "is missing"),
+        ("exports vectors {shop} vectors.csv", {}, 1, "no active model"),
         ("algorithms alz", {}, 2, "'als'"),
     ],
 )
@@ -389,6 +398,96 @@ print(json.dumps([loaded_by(commands) for commands in json.loads(sys.argv[1])]),
     heavy = ("recengine", "app.", "workers", "numpy", "pydantic", "sqlalchemy", "fastapi")
     assert [name for name in for_calls if name.startswith(heavy)] == []
     assert {"httpx", "rich"} & set(for_help) == set()
+
+
+@pytest.mark.parametrize("recipe", [0, 1], ids=["command", "curl"])
+def test_the_docs_ci_recipes_tell_a_failed_job_from_a_missed_floor(
+    cli, api, tmp_path, require_programs, recipe
+):
+    require_programs("curl", "jq")
+    section = (ROOT / "docs/cli.md").read_text().partition("## In CI")[2]
+    script = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[recipe]
+    environment = clean_environment(**cli.settings) | {"BUDGET": "0.5", "no_proxy": "*"}
+    environment["PATH"] = f"{Path(COMMAND).parent}{os.pathsep}{environment['PATH']}"
+
+    def outcome(events, floor):
+        (tmp_path / "events.csv").write_text(events)
+        options = {"env": environment | {"FLOOR": floor}, "cwd": tmp_path}
+        code = subprocess.run(["sh", "-c", script], check=False, **options).returncode
+        job = json.loads((tmp_path / "job.json").read_text())
+        return code, job["status"], bool(api.ok("GET", "/v1/datasets/nightly")["activeModel"])
+
+    assert outcome("who,what\nann,tea\n", "0") == (3, "failed", False)
+    assert outcome(two_tastes(), "0.99") == (4, "succeeded", False)
+    assert outcome(two_tastes(), "0.01") == (0, "succeeded", True)
+    api.ok("DELETE", "/v1/datasets/nightly")
+
+
+def test_a_preview_asks_for_what_is_unclear_and_stores_nothing(cli, shop):
+    words, table = ("imports", "preview", shop.id, "-"), "who,what\nann,tea\n,jam\n"
+    assert "--user-column" in cli(*words, stdin=table, code=1).stderr
+    shown = cli(*words, "--user-column=who", "--item-column=2", stdin=table).stdout
+    assert re.search(r"what +item +tea, jam", shown)
+    assert "1 row: no user id (line 3)" in shown
+    assert "Tea" in cli(*words, "--kind=items", stdin="id,title\n1,Tea\n").stdout
+    assert shop.counts() == (0, 0, 0)
+
+
+def test_an_import_is_reported_listed_and_undone(cli, shop, files):
+    cli("imports", "add", shop.id, "-", stdin="user,item\na0,new\n")
+    report = cli("imports", "add", shop.id, files / "events.csv").stdout
+    assert "480 interactions of 60 users with 40 items from events.csv" in report
+    assert "1 of its 60 users" in report
+    job, name, *_ = cli("imports", "list", shop.id).stdout.splitlines()[1].split()
+    assert name == "events.csv"
+    assert "removed 480 interactions" in cli("imports", "undo", shop.id, job, "--yes").stdout
+    assert shop.counts() == (1, 1, 1)
+
+
+def test_every_read_option_has_a_flag(postgres):
+    flags = {param.name for param in main.commands["imports"].commands["add"].params}
+    assert flags - {"dataset", "file", "kind", "detach", "as_json"} == {
+        *CatalogueOptions.model_fields
+    }
+
+
+def test_a_source_is_set_refreshed_and_deleted_without_showing_its_password(
+    cli, shop, require_programs
+):
+    require_programs("initdb")
+    with closing(Postgres()) as warehouse:
+        query = "SELECT n AS who, 'tea' AS item, now() AS at FROM generate_series(1, 3) n"
+        words = shop.id, "orders", warehouse.new_database(), "--query", query, "--user-column=who"
+        printed = cli("sources", "set", *words, source_password="hunter2").output
+        printed += cli("sources", "refresh", shop.id, "orders", "--full").output
+    printed += cli("sources", "list", shop.id).output + cli("sources", "show", *words[:2]).output
+    assert ("3 interactions" in printed, "hunter2" in printed) == (True, False)
+    cli("sources", "delete", shop.id, "orders")
+    assert (cli.json("sources", "list", shop.id), shop.counts()) == ([], (3, 1, 3))
+
+
+def test_every_export_is_saved_in_the_format_of_its_name(cli, tuned, tmp_path):
+    dataset, file = tuned["dataset"], tmp_path / "out.parquet"
+    for words, rows in [
+        (("interactions", dataset), 480),
+        (("items", dataset), 40),
+        (("trials", tuned["id"]), 2),
+        (("vectors", dataset, "--of", "users"), 60),
+        (("recommendations", dataset, "--count", 3), 180),
+    ]:
+        saved = cli.json("exports", *words, file)
+        assert (pq.read_table(file).num_rows, saved["bytes"]) == (rows, file.stat().st_size)
+    assert "exports fetch" in cli("jobs", "show", saved["job"]).stdout
+    assert cli("exports", "fetch", saved["job"], "-").stdout_bytes == file.read_bytes()
+    assert len(cli("exports", "users", dataset, "-").stdout.splitlines()) == 1 + 60
+
+
+def test_an_export_that_is_cut_short_leaves_the_earlier_file(cli, stranger, tmp_path):
+    file = tmp_path / "out.csv"
+    file.write_text("earlier")
+    stranger.replies, stranger.length = [(200, "user,item\n")], 1000
+    cli("exports", "items", "shop", file, url=stranger.url, code=5)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
 def test_every_management_route_has_a_command(api):

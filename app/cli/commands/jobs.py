@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from app.cli import following
+from app.cli.exits import raise_for_job
 from app.cli.options import DATASET, JOB, PAGE, client_command
 from app.cli.reports import jobs as reports
 
@@ -36,7 +37,7 @@ def show(client: "Client", job: str) -> Any:
 
 @jobs.command()
 @JOB
-@client_command(reports.outcome, awaits_job=True)
+@client_command(reports.outcome, raise_for_job)
 def follow(client: "Client", job: str) -> Any:
     """Wait for a job, and exit as it ended. Ctrl+C leaves it running."""
     return following.follow(client, client.ask("GET", "/v1/jobs/{}", job))

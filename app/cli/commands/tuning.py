@@ -10,7 +10,8 @@ import click
 
 from app.cli import output, transfers
 from app.cli.commands.datasets import register_unless_it_exists
-from app.cli.commands.imports import COLUMN_OPTIONS, FILE_OPTIONS, submit_file
+from app.cli.commands.imports import COLUMN_OPTIONS, EVENT_OPTIONS, FILE_OPTIONS, submit_file
+from app.cli.exits import raise_for_job
 from app.cli.following import see_through
 from app.cli.options import (
     DATASET,
@@ -44,10 +45,21 @@ _FIELDS_OF_OPTIONS = {
 }
 
 _JOB_OPTIONS = together(
+    click.option(
+        "--fail-below",
+        type=float,
+        metavar="X",
+        help="Keep the model from going live, and exit with 4, if its test figure is worse.",
+    ),
+    click.option(
+        "--promote",
+        type=click.Choice(["if-not-worse", "if-first", "always", "never"]),
+        help="When it goes live. By default if-not-worse for tune, and if-first for train.",
+    ),
     click.option("--metric", help="Such as ndcg@10, recall@20 or rmse."),
     click.option("--split", metavar="METHOD", help="What to hold out, such as time or users."),
     click.option("--seed", type=int, metavar="N", help="With --trials, makes a search repeatable."),
-    assignments("--set", "changes", help="Any other field of the job, as in split.share=0.2."),
+    assignments("--set", "changes", help="Any other field of the job, as in filters.lastDays=90."),
     DETACH,
 )
 
@@ -117,10 +129,11 @@ def _start(client: "Client", route: str, dataset: str, body: Any, detach: bool) 
 )
 @_JOB_OPTIONS
 @COLUMN_OPTIONS
+@EVENT_OPTIONS
 @FILE_OPTIONS
 @assignments("--items-option", is_text=True, help="How to read --items, as in encoding=latin-1.")
 @assignments("--users-option", is_text=True, help="How to read --users.")
-@client_command(job_reports.outcome, awaits_job=True)
+@client_command(job_reports.outcome, raise_for_job)
 def tune(
     client: "Client",
     events: Path | None,
@@ -172,7 +185,7 @@ def _uploads(events: Path | None, options: dict[str, Any]) -> list[tuple[Path, d
 @click.argument("algorithm")
 @click.argument("params", metavar="[PARAMETER=VALUE]...", type=Assignment(), nargs=-1)
 @_JOB_OPTIONS
-@client_command(job_reports.outcome, awaits_job=True)
+@client_command(job_reports.outcome, raise_for_job)
 def train(
     client: "Client",
     dataset: str,

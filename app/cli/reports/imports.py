@@ -1,30 +1,132 @@
 """How a file was read, and what came of it."""
 
+import shlex
+from collections.abc import Iterator
 from typing import Any
 
 from app.cli import output
+from app.cli.exits import CommandError, flag_for, in_command_line_terms
 
 
 def stored(job: dict[str, Any]) -> None:
-    report, name = job["result"], job["request"].get("name")
-    kind = job["request"]["kind"]
-    what = output.counted(report[kind], kind.removesuffix("s"))
-    if kind == "interactions":
+    report, request = job["result"], job["request"]
+    kind, origin = request["kind"], request.get("name") or request.get("source")
+    what = output.counted(report.get(kind, 0), kind.removesuffix("s"))
+    if kind == "interactions" and report.get(kind):
         users, items = (output.counted(report[f"{noun}s"], noun) for noun in ("user", "item"))
         what += f" of {users} with {items}"
-    output.say(f"Imported {what}{f' from {name}' if name else ''}.", style="bold")
-    output.facts(reading(report))
+    output.say(f"Imported {what}{f' from {origin}' if origin else ''}.", style="bold")
+    output.facts([*_reading(report), *_remarks(report), *_meeting(report)], indent=2)
 
 
-def reading(report: dict[str, Any]) -> dict[str, Any]:
+def _reading(report: dict[str, Any]) -> list[tuple[str, Any]]:
     columns = report.get("columns") or {"id": report.get("keyColumn")}
-    scale = report.get("ratingScale")
+    scale = report.get("ratingScale") if "rating" in report.get("kinds", ()) else None
     facts = {
-        "rows read": report["rows"],
-        "columns": [f"{column} as {role}" for role, column in columns.items()],
+        "rows": report["rows"],
+        "columns": [f"{column} as {role}" for role, column in columns.items() if column],
         "events": [f"{count:,} {kind}" for kind, count in report.get("kinds", {}).items()],
         "ratings": scale and f"{scale[0]:g} to {scale[1]:g}",
         "properties": [f"{p['name']} ({p['type']})" for p in report.get("properties", ())],
-        "merged": report.get("merged") and output.counted(report["merged"], "repeated row"),
     }
-    return {name: fact for name, fact in facts.items() if fact}
+    return [(name, fact) for name, fact in facts.items() if fact]
+
+
+def _rows(count: int, what: str, examples: list[str]) -> str:
+    more = ", ..." if count > len(examples) else ""
+    where = f" ({', '.join(examples)}{more})" if examples else ""
+    return f"{output.counted(count, 'row')}: {what}{where}"
+
+
+def _remarks(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if merged := report.get("merged"):
+        yield "merged", _rows(merged, "the same event again", report.get("mergedExamples", []))
+    for skipped in report.get("skipped", ()):
+        yield "skipped", _rows(skipped["rows"], skipped["reason"], skipped["examples"])
+    for unused in report.get("skippedColumns", ()):
+        yield "unused", f"{unused['column']}: {in_command_line_terms(unused['reason'])}"
+    notes = [rule["message"] for rule in report.get("applied", ())]
+    notes += [f"{p['name']}: {p['note']}" for p in report.get("properties", ()) if p.get("note")]
+    for note in notes:
+        yield "note", in_command_line_terms(note)
+
+
+def _meeting(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """How the file relates to what the dataset had."""
+    if repeated := report.get("repeated"):
+        changed = f", {report['changed']:,} with another value" if report["changed"] else ""
+        yield "known", f"{output.counted(repeated, 'interaction')}{changed}"
+    for side, overlap in (report.get("overlap") or {}).items():
+        if overlap:
+            cause = f". {in_command_line_terms(overlap['cause'])}" if overlap["cause"] else ""
+            yield "known", f"{overlap['shared']:,} of its {overlap['ids']:,} {side}{cause}"
+
+
+def undone(job: dict[str, Any]) -> None:
+    result = job["result"]
+    removed, restored = (
+        ", ".join(
+            output.counted(n, kind.removesuffix("s")) for kind, n in result[part].items() if n
+        )
+        for part in ("removed", "restored")
+    )
+    output.say(f"Undid the import, and removed {removed or 'nothing'}.")
+    if restored:
+        output.say(f"Restored the earlier properties of {restored}.")
+    if kept := result["keptInteractions"]:
+        output.say(f"Kept {output.counted(kept, 'interaction')} that came in another way too.")
+
+
+def listing(imports: list[dict[str, Any]]) -> None:
+    if not imports:
+        output.say("There are no imports.")
+        return
+    output.table(
+        ["=job", "from", "=rows", "=status", "imported"],
+        (
+            [
+                entry["id"],
+                entry["name"] or entry["source"],
+                output.counted(
+                    entry["report"].get(entry["kind"], 0), entry["kind"].removesuffix("s")
+                ),
+                entry["status"],
+                output.local_time(entry["createdAt"]),
+            ]
+            for entry in imports
+        ),
+    )
+
+
+def preview(answer: dict[str, Any]) -> None:
+    if answer["file"]:
+        output.say(output.shown(answer["file"]), style="dim")
+    if answer["columns"]:
+        output.table(
+            [">", "column", "=read as", "examples"],
+            (
+                [number, column["name"], _use(column), column["examples"]]
+                for number, column in enumerate(answer["columns"], 1)
+            ),
+        )
+    rows = [{"id": row["id"]} | row["values"] if "values" in row else row for row in answer["rows"]]
+    if rows:
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        output.say()
+        output.table([f" {name}" for name in names], ([row.get(n) for n in names] for row in rows))
+    if answer["report"] and (remarks := list(_remarks(answer["report"]))):
+        output.say()
+        if not answer["complete"]:
+            output.say(f"In the first {output.counted(answer['report']['rows'], 'row')}:")
+        output.facts(remarks)
+
+
+def _use(column: dict[str, Any]) -> Any:
+    return f"{column['type']} property" if column.get("type") else column["role"]
+
+
+def raise_for_question(answer: dict[str, Any]) -> None:
+    if question := answer["question"]:
+        choices = ", ".join(map(shlex.quote, question["choices"]))
+        offer = f" {flag_for(question['option'])} may be: {choices}." if choices else ""
+        raise CommandError(question["message"] + offer)

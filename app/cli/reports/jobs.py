@@ -8,8 +8,18 @@ from app.cli import output
 from app.cli.following import UNFINISHED, state_of
 from app.cli.reports import imports, models, tuning
 
+
+def _exported(job: dict[str, Any]) -> None:
+    output.say(f"The lists of {output.counted(job['result']['users'], 'user')} are ready.")
+    output.suggest(
+        "To save them", "exports", "fetch", job["id"], f"lists.{job['result']['format']}"
+    )
+
+
 _REPORTS: dict[str, Callable[[dict[str, Any]], None]] = {
     "import": imports.stored,
+    "undo": imports.undone,
+    "export": _exported,
     "tuning": tuning.report,
     "training": tuning.report,
 }
