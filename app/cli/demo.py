@@ -73,9 +73,8 @@ def _show(client: Client) -> None:
         "Imported {interactions:,} events of {users:,} users on {items} items.".format(**imported)
     )
 
-    plan = {"budget": {"trials": 10}, "seed": 0}
+    plan = {"budget": {"trials": 10}, "seed": 0, "promote": "always"}
     tuned = _result_of(client, "/v1/datasets/{}/tuning-jobs", body=plan)
-    client.ask("POST", "/v1/datasets/{}/models/{}/promote", _DATASET, tuned["modelId"])
     model, popularity = (tuned["test"][name][tuned["metric"]] for name in ("model", "popularity"))
     click.echo(
         f"Tuned {tuned['algorithm']} in {tuned['trials']} trials. On held-out events its "
@@ -94,7 +93,8 @@ def _show(client: Client) -> None:
 def _invite(url: str, port: int) -> None:
     program = shlex.quote(sys.argv[0])
     setting = "" if port == _USUAL_PORT else f"RECENGINE_URL={url} "
-    click.echo(f"\nBrowse the API at {url}/docs, or ask for yourself:\n")
+    click.echo(f"\nThe dashboard is at {url}/ui. Sign in with the key from: {program} key")
+    click.echo(f"Browse the API at {url}/docs, or ask for yourself:\n")
     click.echo(f"  {setting}{program} recommend {_DATASET} user-1")
     click.echo(f'  curl -H "Authorization: Bearer $({program} key)" \\')
     click.echo(f"    '{url}/{_DATASET}/recomms/users/user-1/items/?count=5'\n")

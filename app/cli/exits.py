@@ -11,7 +11,7 @@ from app.cli.output import printable
 # A camelCase word, or any word that is given a value; but none in quotes, which is a user's.
 _FIELD = re.compile(r"(?<![\w'\"./-])[a-z]+(?:(?:[A-Z][a-z]+)+\b|(?==))")
 _REWORDINGS = {
-    r"Register it with POST /v1/datasets": "See 'recengine datasets list', or 'recengine datasets create'",
+    r"Register it with POST /v1/datasets": "See 'recengine datasets list' or 'create'",
     r"GET /v1/datasets/([\w.-]+)/(models|jobs|imports|sources)\b": r"'recengine \2 list \1'",
     r"set cascadeCreate to true": "add --set cascadeCreate=true",
     r"GET /v1/(algorithms|strategies)\b": r"'recengine \1'",

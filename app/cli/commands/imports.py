@@ -44,14 +44,17 @@ COLUMN_OPTIONS = together(
     click.option("--timestamp-column", metavar="NAME"),
     click.option("--type-column", metavar="NAME", help="Event names, such as view or purchase."),
     click.option("--session-column", metavar="NAME"),
-    click.option("--date-format", metavar="FORMAT", help="Such as %d.%m.%Y."),
+    click.option("--date-format", metavar="FORMAT", help="Such as DD/MM/YYYY or milliseconds."),
     click.option("--day-first", type=bool, help="Whether 01/02/2024 is in February."),
+    click.option("--decimal-mark", type=click.Choice(".,"), help="With a comma, 1,200 is 1.2."),
 )
 EVENT_OPTIONS = together(
     click.option("--event-kind", metavar="KIND", help="Of every row, such as purchase or rating."),
     click.option("--event-names", help="What they mean, as in wink:view,logout:skip."),
-    click.option("--zero-is-unrated", type=bool, help="Whether a rating of 0 means none."),
-    click.option("--anonymous-ids", metavar="IDS", help="User ids that stand for nobody."),
+    click.option(
+        "--zero-is-unrated", is_flag=True, default=None, help="Read a rating of 0 as a view."
+    ),
+    click.option("--anonymous-ids", metavar="IDS", help="Those of nobody, such as NULL,guest."),
     click.option("--property-columns", metavar="NAMES", help="Those that describe the item."),
 )
 FILE_OPTIONS = together(
