@@ -87,7 +87,7 @@ def local_time(moment: str) -> str:
 
 
 def console_on(stream: TextIO) -> "Console":
-    from rich.console import Console
+    from rich.console import Console  # noqa: PLC0415
 
     is_terminal = stream.isatty()
     return Console(
@@ -132,7 +132,7 @@ def as_json(answer: Any) -> None:
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Any]], show_header: bool = True) -> None:
     """A header that starts with `>` has its column set to the right; one with `=` is kept whole."""
-    from rich.table import Table
+    from rich.table import Table  # noqa: PLC0415
 
     drawn = Table(box=None, pad_edge=False, show_header=show_header, header_style="bold")
     for header in headers:

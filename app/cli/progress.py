@@ -20,8 +20,8 @@ def showing(title: str) -> Iterator[Update]:
     if not console.is_interactive:
         yield _lines(title)
         return
-    from rich import progress
-    from rich.table import Column
+    from rich import progress  # noqa: PLC0415
+    from rich.table import Column  # noqa: PLC0415
 
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),

@@ -425,8 +425,8 @@ def test_the_docs_ci_recipes_tell_a_failed_job_from_a_missed_floor(
 
 def test_a_preview_asks_for_what_is_unclear_and_stores_nothing(cli, shop):
     words, table = ("imports", "preview", shop.id, "-"), "who,what\nann,tea\n,jam\n"
-    assert "--user-column" in cli(*words, stdin=table, code=1).stderr
-    shown = cli(*words, "--user-column=who", "--item-column=2", stdin=table).stdout
+    assert "--user-column" in cli(*words, "--header=true", stdin=table, code=1).stderr
+    shown = cli(*words, "--user-column=who", "--item-column=2", "--header=true", stdin=table).stdout
     assert re.search(r"what +item +tea, jam", shown)
     assert "1 row: no user id (line 3)" in shown
     assert "Tea" in cli(*words, "--kind=items", stdin="id,title\n1,Tea\n").stdout
@@ -493,4 +493,5 @@ def test_an_export_that_is_cut_short_leaves_the_earlier_file(cli, stranger, tmp_
 def test_every_management_route_has_a_command(api):
     source = "".join(path.read_text() for path in (ROOT / "app/cli").rglob("*.py"))
     routes = [path for path in api.ok("GET", "/openapi.json")["paths"] if path.startswith("/v1")]
+    assert "/v1/datasets" in routes
     assert [route for route in routes if f'"{re.sub("{.*?}", "{}", route)}"' not in source] == []

@@ -128,5 +128,6 @@ def _use(column: dict[str, Any]) -> Any:
 def raise_for_question(answer: dict[str, Any]) -> None:
     if question := answer["question"]:
         choices = ", ".join(map(shlex.quote, question["choices"]))
-        offer = f" {flag_for(question['option'])} may be: {choices}." if choices else ""
+        is_told = all(choice in question["message"] for choice in question["choices"])
+        offer = "" if is_told else f" {flag_for(question['option'])} may be: {choices}."
         raise CommandError(question["message"] + offer)
