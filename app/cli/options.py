@@ -118,7 +118,7 @@ def client_command(
         @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
         @wraps(command)
         def run(as_json: bool, **options: Any) -> None:
-            from app.cli.client import Client
+            from app.cli.client import Client  # noqa: PLC0415 (--help does without httpx)
 
             with closing(Client.from_environment()) as client:
                 answer = command(client, **options)
