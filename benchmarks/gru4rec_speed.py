@@ -16,9 +16,27 @@ import numpy as np
 import recengine
 from benchmarks.gru4rec_accuracy import CUTOFF, Exam, recall_and_mrr
 
-OURS: list[dict[str, Any]] = [{"iterations": 2}, {}]
-LIKE_OURS = {"loss": "bpr-max", "bpreg": 0.5, "n_sample": 512, "dropout_p_embed": 0.3}
-CORNAC: list[dict[str, Any]] = [LIKE_OURS | {"batch_size": 128, "n_epochs": 6}]
+# The first settings were chosen for speed on the latest training sessions: ours from nine, and
+# Cornac's from five.
+OURS: list[dict[str, Any]] = [{"iterations": 3, "input_dropout": 0.25, "dropout": 0.15}, {}]
+# What GRU4Rec's authors publish for RSC15 with 100 units.
+_RECOMMENDED = {
+    "loss": "cross-entropy",
+    "logq": 1,
+    "elu_param": 0,
+    "n_sample": 2048,
+    "sample_alpha": 0.5,
+    "batch_size": 32,
+    "dropout_p_hidden": 0.4,
+    "learning_rate": 0.2,
+    "momentum": 0.2,
+    "n_epochs": 10,
+}
+_QUICK_CORNAC = {"n_sample": 512, "sample_alpha": 0.2, "batch_size": 128, "dropout_p_hidden": 0.2}
+CORNAC: list[dict[str, Any]] = [
+    _RECOMMENDED | _QUICK_CORNAC | {"learning_rate": 0.07, "momentum": 0, "n_epochs": 6},
+    _RECOMMENDED,
+]
 
 
 def run_ours(exam: Exam, params: dict[str, Any]) -> tuple[float, float, float]:

@@ -9,7 +9,8 @@ Unlike in the papers, a batch holds several `steps` of each lane and the gradien
 them, which takes fewer and larger updates. With `steps=1` it is the papers' batch.
 """
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -22,16 +23,18 @@ from recengine.algorithms.networks import (
     torch_memory,
 )
 from recengine.data.dataset import Dataset
-from recengine.data.histories import NO_SESSION
+from recengine.data.histories import NO_SESSION, Histories
 from recengine.data.sessions import Sessions
 from recengine.errors import InvalidInputError
 from recengine.neural.negatives import NegativeSampler
 from recengine.parallel.pool import Pool
 from recengine.scoring.recurrent import RecurrentScorer
-from recengine.search.ranges import Interval
+from recengine.search.ranges import Interval, Range
 
 USUAL_GAP = 30
 NO_GAP = 10**9
+_MOST_ITERATIONS = 6
+_EVENTS_TO_LEARN_FROM = 1_500_000
 _BYTES_AN_EVENT = 100
 _BYTES_A_SCORE = 4 * 10
 
@@ -63,21 +66,33 @@ class Gru4RecParams(NetworkParams):
     learning_rate: Annotated[float, rate_by_optimizer(adam=0.02, adagrad=0.1, sgd=0.5)]
     """By default 0.02 for `adam`, 0.1 for `adagrad` and 0.5 for `sgd`. It falls to zero over the
     training."""
-    iterations: Annotated[
-        int, Field(ge=1, le=10_000), Searched(Interval(low=3, high=15, log=True, integer=True))
-    ] = 6
+    iterations: Annotated[int | None, Field(ge=1, le=10_000)] = None  # type: ignore[assignment]
+    """By default 6, and fewer on large data: enough to pass over 1.5 million events."""
 
     def idle(self) -> dict[str, str]:
         idle = {} if self.loss == "bpr-max" else {"score_regularization": "the loss 'bpr-max'"}
         return idle | ({} if self.negatives else {"popularity_power": "negatives above 0"})
 
     def for_data(self, data: Dataset) -> Self:
-        if self.session_gap is not None:
-            return self
-        histories = data.histories
-        cut, uncut = (Sessions.of(histories, gap).transition_count for gap in (USUAL_GAP, NO_GAP))
-        has_sessions = 2 * cut >= uncut or (histories.sessions != NO_SESSION).any()
-        return self.model_copy(update={"session_gap": USUAL_GAP if has_sessions else NO_GAP})
+        gap = self.session_gap or _suited_gap(data.histories)
+        iterations = self.iterations or _suited_iterations(data)
+        return self.model_copy(update={"session_gap": gap, "iterations": iterations})
+
+    @classmethod
+    def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
+        usual = _MOST_ITERATIONS if data is None else _suited_iterations(data)
+        around = Interval(low=-(-usual // 2), high=5 * usual // 2, log=True, integer=True)
+        return super().search_ranges(fixed, data) | {"iterations": around}
+
+
+def _suited_gap(histories: Histories) -> float:
+    cut, uncut = (Sessions.of(histories, gap).transition_count for gap in (USUAL_GAP, NO_GAP))
+    has_sessions = 2 * cut >= uncut or (histories.sessions != NO_SESSION).any()
+    return USUAL_GAP if has_sessions else NO_GAP
+
+
+def _suited_iterations(data: Dataset) -> int:
+    return min(_MOST_ITERATIONS, -(-_EVENTS_TO_LEARN_FROM // max(data.event_count, 1)))
 
 
 class Gru4RecTrainer(Trainer):
@@ -85,6 +100,7 @@ class Gru4RecTrainer(Trainer):
         with needing_torch("gru4rec"):
             from recengine.neural.gru4rec import SessionNetwork  # noqa: PLC0415
         assert params.session_gap is not None
+        assert params.iterations is not None
         self._gap, self.epochs = params.session_gap, params.iterations
         sessions = Sessions.of(data.histories, self._gap)
         if not sessions.transition_count:

@@ -168,8 +168,9 @@ def _by_next_click(data: Dataset, split: Split, rng: np.random.Generator) -> Fol
 def _latest_events(data: Dataset, split: Split, method: Method) -> Array:
     times = _times(data, method)
     place = len(times) - _held_out_count(len(times), split)
-    is_late: Array = times >= np.partition(times, place)[place] if len(times) else np.zeros(0, bool)
-    return is_late & (times != NO_TIME)
+    is_late = times >= np.partition(times, place)[place] if len(times) else np.zeros(0, bool)
+    is_timed_late: Array = is_late & (times != NO_TIME)
+    return is_timed_late
 
 
 def _in_later_half(histories: Histories) -> Array:

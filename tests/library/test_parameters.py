@@ -59,7 +59,7 @@ def variations(name, settings, parameter):
     usual = getattr(parsed(name, settings).for_data(rich_data()), parameter)
     if parameter in OTHERS or "enum" in schema or isinstance(usual, bool):
         values = OTHERS.get(parameter) or schema.get("enum", [False, True])
-    elif schema.get("type") == "integer":
+    elif any(each.get("type") == "integer" for each in schema.get("anyOf", [schema])):
         values = [2, 3, 1, 0]
     else:
         values = [(usual or 1) / 50, 0]

@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.special import expit, log_softmax, softmax
 
-from recengine import Dataset, InvalidInputError
+from recengine import Dataset, InvalidInputError, tune
 from recengine.algorithms.gru4rec import GRU4REC, NO_GAP, USUAL_GAP, Gru4RecTrainer
 from recengine.data.feedback import Feedback
 from recengine.data.histories import Histories
@@ -165,6 +165,26 @@ def test_only_the_latest_clicks_of_the_current_session_count():
     np.testing.assert_array_equal(
         *(scorer.score_items(histories_of([c])) for c in (long, long[5:]))
     )
+
+
+def test_larger_data_gets_fewer_epochs_by_default_and_in_a_search():
+    large = Dataset.from_matrix(np.ones((1000, 800)))
+    suited = [GRU4REC.parse({"session_gap": 30}).for_data(data) for data in (DATA, large)]
+    searched = GRU4REC.params.search_ranges({}, large)["iterations"]
+
+    assert [params.iterations for params in suited] == [6, 2]
+    assert (searched.low, searched.high) == (1, 5)
+
+
+def test_the_next_click_split_rewards_predicting_a_return_to_a_seen_item():
+    clicks = np.random.default_rng(0).integers(ITEMS, size=400).repeat(3)
+    places = np.arange(len(clicks))
+    data = Dataset.from_frame({"session": places // 3, "item": clicks, "time": 10**9 + places})
+    options = {"split": {"method": "next-click"}, "metric": "recall@1", "space": SMALL}
+    study = tune(data, algorithms=["gru4rec"], trials=1, threads=1, **options)
+
+    assert study.test["model"]["recall@1"] > 0.9
+    assert study.test["popularity"]["recall@1"] < 0.3
 
 
 def test_purchases_days_apart_are_one_sequence_by_default():
