@@ -7,14 +7,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from recengine import InvalidInputError
+from recengine import Dataset, InvalidInputError
 from recengine.parallel.pool import single_threaded_blas
 from recengine.search.importance import importance, shares
-from recengine.search.narrowing import Narrowing
+from recengine.search.narrowing import Narrowed, Narrowing
+from recengine.search.plan import Plan
 from recengine.search.ranges import Choice, Interval
 from recengine.search.space import Space
 from recengine.search.strategies.registry import STRATEGIES, create_strategy
 from recengine.search.trials import Trial
+from recengine.tuning import run_study
+from tests.library.examples import grouped_matrix
 from tests.library.searches import MIXED, search, succeeding
 
 RANDOM = create_strategy("random", {})
@@ -161,3 +164,27 @@ def test_a_budget_that_ends_before_the_main_search_is_refused():
     Narrowing().require_room(20)
     with pytest.raises(InvalidInputError, match=r"takes 19 trials.*Raise budget\.trials"):
         Narrowing().require_room(30, algorithms=2)
+
+
+def test_a_study_says_what_was_narrowed_and_what_mattered_also_when_resumed():
+    data = Dataset.from_matrix(grouped_matrix(200))
+    options = {
+        "algorithms": ["als"],
+        "strategy": "annealing",
+        "narrowing": {"randomTrials": 6, "gridTrials": 4},
+        "space": {"factors": {"low": 1, "high": 12}, "iterations": 2},
+        "budget": {"trials": 14},
+        "seed": 0,
+    }
+    study = run_study(data, Plan.parse(options), lambda: 1)
+    narrowed = Narrowed.parse(study.narrowing["als"])
+
+    searched = {"factors", "alpha", "regularization"}
+    assert set(study.importance["als"]) == {*narrowed.fixed, *narrowed.ranges} == searched
+    assert (narrowed.trials, len(study.trials)) == (10, 14)
+    for trial in study.trials[10:]:
+        assert narrowed.fixed.items() <= trial.params.items()
+        assert all(of.holds(trial.params[name]) for name, of in narrowed.ranges.items())
+    resumed = run_study(data, Plan.parse(options), lambda: 1, study.trials[:8])
+    assert resumed.narrowing == study.narrowing
+    assert [trial.params for trial in resumed.trials] == [trial.params for trial in study.trials]
