@@ -117,7 +117,7 @@ class Model:
         allowed: Array | None = None,
     ) -> Ranking:
         """A list for each history, whose items are numbered as in `items`, as is the mask `allowed`."""
-        size = int(np.clip(_SCORES_A_BLOCK // max(len(self.items), 1), *_BLOCK_ROWS))
+        size = block_rows(len(self.items))
 
         def rank_block(start: int) -> Ranking:
             block = histories.slice(start, start + size)
@@ -224,6 +224,11 @@ class Model:
             Vocabulary(content["users"]),
             Histories.from_content(content["histories"]),
         )
+
+
+def block_rows(item_count: int) -> int:
+    """How many histories to score at once."""
+    return int(np.clip(_SCORES_A_BLOCK // max(item_count, 1), *_BLOCK_ROWS))
 
 
 def _ids(ids: Sequence[str], name: str) -> list[str]:

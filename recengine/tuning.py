@@ -17,6 +17,7 @@ from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
 from recengine.model import Model
 from recengine.parallel.pool import Cores
+from recengine.search.auto.search import AutoSearch
 from recengine.search.holdout import folds_of
 from recengine.search.importance import importance
 from recengine.search.plan import Budget, Plan
@@ -127,7 +128,7 @@ def run_study(
     `precedents` are good trials of other searches on this dataset, the most trusted first. `auto`
     starts from them, and `cdl` from the best `als` one. `active` is the recipe to compare with.
     """
-    began, budget = time.time() - seconds_spent, plan.budget.for_data(data)
+    began, budget = time.time() - seconds_spent, plan.budget_for(data)
     _require_data(data, plan)
     folds = folds_of(data, plan)
     if plan.rating_error:
@@ -154,7 +155,7 @@ def run_study(
     is_compared = "active" in answers
     setting = Setting(plan, budget, data, folds.validation, cores, began, precedents, is_compared)
     runner = open_runner(folds.validation, cores, plan.most_at_once)
-    search: Search = TurnSearch(setting, runner, earlier, report)
+    search = (AutoSearch if plan.is_automatic else TurnSearch)(setting, runner, earlier, report)
     search.run()
     if (best := search.best) is None:
         first = (search.entrants or search.trials)[0]

@@ -31,7 +31,7 @@ def answer(model: Model, fold: Fold, metrics: Sequence[Metric], pool: Pool) -> A
     items = np.zeros((len(fold), 0), np.int32)
     if count:
         allowed = None if fold.candidates is None else fold.candidates[: len(model.items)]
-        shown = _for_model(fold.shown, model)
+        shown = shown_to(model, fold.shown)
         found = model.rank(shown, count, fold.exclude_seen, pool, allowed).items
         items = np.pad(found, ((0, 0), (0, count - found.shape[1])), constant_values=-1)
     has_errors = any(metric.is_error for metric in metrics)
@@ -85,14 +85,12 @@ def _misses(model: Model, fold: Fold) -> Array:
     hidden = ratings.hidden
     items = np.where(hidden.items < len(model.items), hidden.items, -1)
     with single_threaded_blas():
-        predicted = scorer.predict(
-            _for_model(ratings.shown, model), hidden.rows, items, hidden.times
-        )
+        predicted = scorer.predict(shown_to(model, ratings.shown), hidden.rows, items, hidden.times)
     misses: Array = predicted - hidden.values
     return misses
 
 
-def _for_model(shown: Histories, model: Model) -> Histories:
+def shown_to(model: Model, shown: Histories) -> Histories:
     if shown.item_count > len(model.items):  # the extra items are all hidden ones
         return replace(shown, item_count=len(model.items))
     return shown

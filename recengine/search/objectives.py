@@ -1,5 +1,6 @@
 """What makes one trial better than another: a metric, perhaps a second one, and constraints."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -59,6 +60,11 @@ class Objective:
         others = (name for name in (self.trade_off, *self.constraints) if name and name != LATENCY)
         return [self.metric, *map(Metric.parse, others)]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the metric alone decides."""
+        return not (self.trade_off or self.constraints)
+
     def unmet(self, metrics: Mapping[str, float], latency_ms: float | None) -> list[str]:
         values = {**metrics, LATENCY: latency_ms or 0}
         return [
@@ -76,7 +82,11 @@ class Objective:
 
         With a trade-off it is the geometric mean of the two, to which neither's scale matters.
         """
-        return float(np.prod(sides := self._sides(trial)) ** (1 / len(sides)))
+        return math.pow(math.prod(sides := self._sides(trial)), 1 / len(sides))
+
+    def standing(self, trial: Trial) -> float:
+        """Its worth; or, if it breaks the constraints, below zero by how far."""
+        return -excess if (excess := self.excess(trial)) else self.worth(trial)
 
     def best(self, trials: Iterable[Trial]) -> Trial | None:
         return max(_eligible(trials), key=self.worth, default=None)
@@ -84,8 +94,10 @@ class Objective:
     def front(self, trials: Iterable[Trial]) -> list[Trial]:
         """The trials that no other beats on both sides of the trade-off, the most accurate first."""
         front: list[Trial] = []
-        for trial in sorted(_eligible(trials), key=self._sides, reverse=True):
-            if self.trade_off and (not front or self._sides(trial)[1] > self._sides(front[-1])[1]):
+        for trial in sorted(
+            _eligible(trials if self.trade_off else ()), key=self._sides, reverse=True
+        ):
+            if not front or self._sides(trial)[1] > self._sides(front[-1])[1]:
                 front.append(trial)
         return front
 
@@ -95,7 +107,7 @@ class Objective:
         One that breaks a constraint scores below all that do not, and the lower the further it is off.
         """
         scored = [trial for trial in trials if trial.score is not None]
-        if not scored or not (self.trade_off or self.constraints):
+        if not scored or self.is_plain:
             return list(trials)
         excess = np.array([self.excess(trial) for trial in scored])
         merits = np.array([trial.score for trial in scored], float)

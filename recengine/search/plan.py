@@ -4,15 +4,18 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from recengine.algorithms.blend import BLEND
 from recengine.algorithms.registry import ALGORITHMS, find_algorithm
 from recengine.data.dataset import Dataset
 from recengine.errors import InvalidInputError, unknown_name
 from recengine.evaluation.metrics import Metric
 from recengine.evaluation.splits import Split
 from recengine.options import Options
+from recengine.search.auto.families import FOR_LISTS, FOR_RATINGS
 from recengine.search.narrowing import Narrowing
 from recengine.search.objectives import Bounds, Objective, parse_measure
 from recengine.search.space import Space
+from recengine.search.strategies.auto import Auto
 from recengine.search.strategies.base import Strategy
 from recengine.search.strategies.registry import create_strategy
 
@@ -28,27 +31,34 @@ class Budget(Options):
     seconds: Annotated[float, Field(gt=0, le=30 * 86_400)] | None = None
     """Includes the test and the final refit. The first successful trial always finishes."""
 
-    def for_data(self, data: Dataset) -> "Budget":
-        if self.trials or self.seconds:
-            return self
-        return Budget(trials=30, seconds=min(600, 60 + data.event_count // 10_000))
+
+def _usual_strategy(chosen: dict[str, Any]) -> str:
+    return "gp" if chosen["narrowing"] else Auto.name
+
+
+def _usual_algorithms(chosen: dict[str, Any]) -> list[str]:
+    return [] if chosen["strategy"] == Auto.name else ["als"]
 
 
 class Plan(Options):
-    algorithms: Annotated[list[str], Field(min_length=1)] = ["als"]
-    strategy: str = "gp"
+    narrowing: Narrowing | None = None
+    """Algorithm 4: a random phase and a small grid that fix or narrow parameters first. `{}` takes
+    the defaults."""
+    strategy: Annotated[str, Field(default_factory=_usual_strategy)]
+    """By default `auto`, or with narrowing `gp`."""
+    algorithms: Annotated[list[str], Field(default_factory=_usual_algorithms)]
+    """By default `auto` chooses, and may blend; any other strategy searches `als`. With `auto`, add
+    `blend` to allow a mix of those that you list."""
     strategy_options: dict[str, Any] = {}
     budget: Budget = Budget()
-    """By default 30 trials, within one to ten minutes according to the data's size."""
+    """By default one to ten minutes, according to the data's size, and except with `auto` at most 30
+    trials."""
     metric: str = "ndcg@10"
     trade_off: str | None = None
     """A second metric, such as `coverage@10`, or `latency`. The search then seeks the Pareto front
     of the two, and the trial on it with the best product wins."""
     constraints: dict[str, Bounds] = {}
     """A `min` or a `max` for any metric, or for `latency` in milliseconds."""
-    narrowing: Narrowing | None = None
-    """Algorithm 4: a random phase and a small grid that fix or narrow parameters first. `{}` takes
-    the defaults."""
     space: dict[str, Any] = {}
     """For each parameter a fixed value, a list of choices, or `{"low", "high", "log"}`. Under an
     algorithm's name they apply to it alone."""
@@ -86,6 +96,10 @@ class Plan(Options):
     def _check_search(self) -> Self:
         if self.trade_off == self.metric:
             raise ValueError("tradeOff must differ from metric, as coverage@10 does from recall@10")
+        if not (self.algorithms or self.is_automatic):
+            raise ValueError("algorithms is empty; list at least one, or leave it out")
+        if self.narrowing and self.is_automatic:
+            raise ValueError("auto narrows by itself; with narrowing, choose a strategy such as gp")
         if self.narrowing:
             self.narrowing.require_room(self.budget.trials, len(self.algorithms))
         self.create_strategy()
@@ -100,8 +114,32 @@ class Plan(Options):
 
     @property
     def candidates(self) -> list[str]:
-        """The algorithms that the search may train."""
-        return self.algorithms
+        """The algorithms that the search may train, before the data is looked at."""
+        if not self.is_automatic:
+            return self.algorithms
+        if listed := [name for name in self.algorithms if name != BLEND.name]:
+            return listed
+        # An algorithm that lacks a parameter would ignore what the space says of it.
+        named, usual = (
+            self.space.keys() - ALGORITHMS,
+            FOR_RATINGS if self.rating_error else FOR_LISTS,
+        )
+        shared = {name: len(named & ALGORITHMS[name].params.model_fields.keys()) for name in usual}
+        whole = [name for name in usual if shared[name] == len(named)]
+        return whole or [name for name in usual if shared[name]] or list(usual)
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.strategy == Auto.name
+
+    def horizon(self, data: Dataset) -> float:
+        """The seconds of the budget, or else those that suit the data's size."""
+        return self.budget.seconds or min(600, 60 + data.event_count // 10_000)
+
+    def budget_for(self, data: Dataset) -> Budget:
+        if self.budget.trials or self.budget.seconds:
+            return self.budget
+        return Budget(trials=None if self.is_automatic else 30, seconds=self.horizon(data))
 
     @property
     def rating_error(self) -> Metric | None:
@@ -114,7 +152,7 @@ class Plan(Options):
                 f"{self.rating_error} cannot be measured with the split {self.split.method!r}, "
                 "which hides liked items. Choose 'time', 'random' or 'users'"
             )
-        for name in self.algorithms:
+        for name in self.candidates:
             if not ALGORITHMS[name].predicts_ratings:
                 able = ", ".join(n for n, other in ALGORITHMS.items() if other.predicts_ratings)
                 raise ValueError(
@@ -136,8 +174,9 @@ class Plan(Options):
                 "Import some, or choose a metric such as ndcg@10."
             )
         for name, space in self.spaces().items():
-            params = ALGORITHMS[name].parse(space.params(space.start))
-            ALGORITHMS[name].require_events(has_ratings, has_times, params)
+            if name in self.algorithms:
+                params = ALGORITHMS[name].parse(space.params(space.start))
+                ALGORITHMS[name].require_events(has_ratings, has_times, params)
 
     @property
     def is_repeatable(self) -> bool:
@@ -153,7 +192,7 @@ class Plan(Options):
         return create_strategy(self.strategy, self.strategy_options)
 
     def spaces(self, data: Dataset | None = None) -> dict[str, Space]:
-        fields = {name: ALGORITHMS[name].params.model_fields for name in self.algorithms}
+        fields = {name: ALGORITHMS[name].params.model_fields for name in self.candidates}
         parameters = [parameter for names in fields.values() for parameter in names]
         for key, spec in self.space.items():
             if key not in parameters and not (key in fields and isinstance(spec, dict)):

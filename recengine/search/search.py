@@ -83,7 +83,7 @@ class Search(ABC):
     def best(self) -> Trial | None:
         """If no trial meets the constraints, the one that comes nearest."""
         scored = [trial for trial in self.entrants if trial.score is not None]
-        return self._objective.best(scored) or min(scored, key=self._objective.excess, default=None)
+        return max(scored, key=self._objective.standing, default=None)
 
     @property
     def share_done(self) -> float:
@@ -102,13 +102,19 @@ class Search(ABC):
 
     def run(self) -> None:
         with closing(self._runner):
-            while True:
-                while self._runner.room(self._seconds_ahead()) and (trial := self._next()):
-                    self._record(trial)
-                    self._runner.start(self._task(trial), self._keep)
-                if not self._runner.running:
-                    return
-                self._await_one()
+            self._work()
+
+    def _work(self) -> None:
+        self._run_trials()
+
+    def _run_trials(self) -> None:
+        while True:
+            while self._runner.room(self._seconds_ahead()) and (trial := self._next()):
+                self._record(trial)
+                self._runner.start(self._task(trial), self._keep)
+            if not self._runner.running:
+                return
+            self._await_one()
 
     def _next(self) -> Trial | None:
         if self._interrupted:

@@ -5,6 +5,7 @@ from typing import Any
 
 from recengine.errors import unknown_name
 from recengine.search.strategies.annealing import Annealing
+from recengine.search.strategies.auto import Auto
 from recengine.search.strategies.base import Strategy
 from recengine.search.strategies.genetic import Genetic
 from recengine.search.strategies.gp import GaussianProcess
@@ -16,6 +17,7 @@ from recengine.search.strategies.random import RandomSearch
 from recengine.search.strategies.random_walk import RandomWalk
 
 _LISTED: list[type[Strategy]] = [
+    Auto,
     GaussianProcess,
     RandomSearch,
     Grid,
