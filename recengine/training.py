@@ -1,6 +1,6 @@
 """The one training loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -11,6 +11,7 @@ from recengine.algorithms.popular import popularity
 from recengine.algorithms.registry import find_algorithm
 from recengine.data.dataset import Dataset
 from recengine.errors import InvalidInputError, TrainingError
+from recengine.filters import Filters
 from recengine.model import Model
 from recengine.parallel.pool import Cores, Pool, single_threaded_blas, usable_cores
 from recengine.parallel.processes import ProcessPool
@@ -19,6 +20,7 @@ from recengine.scoring.base import Scorer
 Backend: TypeAlias = Literal["threads", "processes"]
 Progress: TypeAlias = Callable[[float], None]
 
+NO_FILTERS = Filters()
 _POOLS: dict[Backend, Callable[[Cores], Pool]] = {"threads": Pool, "processes": ProcessPool}
 
 
@@ -38,6 +40,7 @@ def train(
     threads: int | None = None,
     processes: int | None = None,
     seed: int = 0,
+    filters: Filters | Mapping[str, Any] = NO_FILTERS,
     **params: Any,
 ) -> Model:
     """Train one model, on `threads` (by default all cores) or on worker `processes`.
@@ -50,7 +53,7 @@ def train(
         raise InvalidInputError("Give threads or processes, not both.")
     backend: Backend = "threads" if processes is None else "processes"
     cores = fixed_cores(threads if processes is None else processes)
-    chosen = find_algorithm(algorithm)
+    chosen, data = find_algorithm(algorithm), Filters.parse(filters, "filters").apply(data)
     return fit(data, chosen, chosen.parse_recipe(params, prefix=""), seed, cores, backend)
 
 

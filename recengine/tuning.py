@@ -1,7 +1,7 @@
 """Tuning: select on validation data, score the test data once, then refit on everything."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from recengine.evaluation.evaluator import answer_fully, answer_mean_rating, hid
 from recengine.evaluation.exam import Exam
 from recengine.evaluation.folds import Fold
 from recengine.evaluation.metrics import Metric
+from recengine.filters import Filters
 from recengine.model import Model
 from recengine.parallel.pool import Cores
 from recengine.search.auto.search import AutoSearch
@@ -26,7 +27,7 @@ from recengine.search.search import Search, Setting
 from recengine.search.tasks import StoppedError, TimedPool, examine, train_recipe
 from recengine.search.trials import Trial
 from recengine.search.turns import TurnSearch
-from recengine.training import Progress, Recipe, fixed_cores
+from recengine.training import NO_FILTERS, Progress, Recipe, fixed_cores
 
 _SEARCH_SHARE = 0.9  # of the progress that is reported
 _ACTIVE_SHARE = 0.5  # of the budget, at most
@@ -93,6 +94,7 @@ def tune(
     seconds: float | None = None,
     threads: int | None = None,
     against: Model | None = None,
+    filters: Filters | Mapping[str, Any] = NO_FILTERS,
     **options: Any,
 ) -> Study:
     """Search for the best model. The options are the fields of `Plan`, as in a tuning job.
@@ -107,6 +109,7 @@ def tune(
     """
     plan = Plan.parse({"budget": {"trials": trials, "seconds": seconds}} | options)
     active = None if against is None else Recipe.of(against)
+    data = Filters.parse(filters, "filters").apply(data)
     return run_study(data, plan, fixed_cores(threads), active=active)
 
 

@@ -24,6 +24,8 @@ from recengine.scoring.factors import FactorScorer, Regularization
 _CG_STEPS = 2
 # Overshooting each solution a little saves about a third of the iterations.
 _RELAXATION = 1.3
+# Balancing costs the cube of the width, on one thread, so wider vectors get it once an iteration.
+_ALWAYS_BALANCED_WIDTH = 256
 _BLOCK_ROWS = 1024
 _CELLS_A_PART = 65_536
 _MOST_PARTS = 128
@@ -147,10 +149,14 @@ class Alternation:
         )
 
     def _solve(self, side: _Side, other: _Side, priors: Array | None = None) -> None:
-        for_side, for_other = self._balance(side, other)
-        gram = for_other.T @ self._gram @ for_other
-        rotation, terms = _diagonalise(gram, self._used, side.pinned)
-        for_side, for_other = for_side @ rotation, for_other @ rotation
+        if self._width > _ALWAYS_BALANCED_WIDTH and side is self._items and not self._has_plain_basis:
+            rotation, terms = _diagonalise(self._gram, self._used, side.pinned)
+            for_side = for_other = rotation
+        else:
+            for_side, for_other = self._balance(side, other)
+            gram = for_other.T @ self._gram @ for_other
+            rotation, terms = _diagonalise(gram, self._used, side.pinned)
+            for_side, for_other = for_side @ rotation, for_other @ rotation
         self._basis = rotation if self._has_plain_basis else np.eye(self._width)
         self._transform(other, for_other)
         if priors is not None:
@@ -181,17 +187,23 @@ class Alternation:
         """
         for_side, for_other = self._basis.T.copy(), self._basis.T.copy()
         if side in self._penalties and not len(self._priors):
-            plain = self._basis[: self._factors]
-            mine, theirs = (plain @ self._penalties[s] @ plain.T for s in (side, other))
+            factors, plain = self._factors, self._basis[: self._factors]
+            mine, theirs = (
+                plain @ penalty @ plain.T if self._has_plain_basis else penalty[:factors, :factors]
+                for penalty in (self._penalties[side], self._penalties[other])
+            )
             # The ridge keeps unused directions still, when there are more factors than the data has.
-            size = np.trace(self._penalties[side] + self._penalties[other])
-            ridge = np.eye(self._factors) * (1e-5 * size + 1e-30)
+            size = np.trace(self._penalties[side]) + np.trace(self._penalties[other])
+            ridge = np.eye(factors) * (1e-5 * size + 1e-30)
             root = np.linalg.cholesky(mine + ridge)
             sizes, axes = np.linalg.eigh(root.T @ (theirs + ridge) @ root)
             scales = sizes**0.25
             inverse_axes = scipy.linalg.solve_triangular(root, axes, trans="T", lower=True)
-            for_side[:, : self._factors] = plain.T @ (inverse_axes * scales)
-            for_other[:, : self._factors] = plain.T @ (root @ axes / scales)
+            for whole, part in ((for_side, inverse_axes * scales), (for_other, root @ axes / scales)):
+                if self._has_plain_basis:
+                    whole[:, :factors] = plain.T @ part
+                else:
+                    whole[:factors, :factors] = part
         return for_side, for_other
 
     def _transform(self, side: _Side, matrix: Array) -> None:

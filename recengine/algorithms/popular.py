@@ -6,12 +6,11 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from recengine.algorithms.base import Algorithm, Params, Searched, Trainer
+from recengine.algorithms.base import Algorithm, Need, Params, Searched, Trainer
 from recengine.arrays import Array
 from recengine.data.dataset import Dataset
 from recengine.data.histories import MICROSECONDS_A_DAY, Histories
 from recengine.data.ratings import has_times
-from recengine.errors import InvalidInputError
 from recengine.parallel.pool import Pool
 from recengine.scoring.popularity import PopularityScorer
 from recengine.search.ranges import Interval, Range
@@ -22,6 +21,9 @@ class PopularParams(Params):
         float | None, Field(gt=0), Searched(Interval(low=1, high=3650, log=True))
     ] = None
     """A like counts half after this long. Needs timestamps; without it, likes never fade."""
+
+    def needs(self) -> tuple[Need, ...]:
+        return ("order",) if self.half_life_days else ()
 
     @classmethod
     def search_ranges(cls, fixed: Mapping[str, Any], data: Dataset | None) -> dict[str, Range]:
@@ -48,8 +50,6 @@ class PopularTrainer(Trainer):
     epochs = 0
 
     def __init__(self, data: Dataset, params: PopularParams, pool: Pool, seed: int) -> None:
-        if params.half_life_days and not has_times(data.histories):
-            raise InvalidInputError("half_life_days needs timestamps, and no event has one.")
         self._shares = popularity(data.histories, params.half_life_days)
 
     def step(self) -> None:

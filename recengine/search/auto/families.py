@@ -119,7 +119,7 @@ def _als_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
     suited = AlsParams(alpha=alpha, regularization_mode=mode).weights(liked)[1]
     regularization = _rounded(suited * (1.5 + sparseness))
     return Prior(
-        {"alpha": alpha, "regularization": regularization, "iterations": 6},
+        {"alpha": alpha, "regularization": regularization, "iterations": 5},
         {"alpha": _around(alpha, 8), "regularization": _around(regularization, 25)},
         # A larger alpha needs more regularization, so the good values lie along a slanted ridge.
         ({"regularization": 0.06}, {"alpha": 0.17, "regularization": 0.15}),
@@ -143,7 +143,7 @@ def _ease_work(shape: Shape, params: Any) -> float:
 def _als_work(shape: Shape, params: Any) -> float:
     size, rows = params.factors, shape.users + shape.catalogue
     of_rows = rows * size * (3e-9 + 7e-11 * size)
-    return float(params.iterations * (of_rows + 6e-10 * shape.events * size + 3e-9 * size**3))
+    return float(params.iterations * (of_rows + 6e-10 * shape.events * size + 1.5e-9 * size**3))
 
 
 def _content_work(shape: Shape, params: Any) -> float:

@@ -21,6 +21,7 @@ _MOST_CELLS = 30_000_000
 _SHARES = (0.15, 0.3, 0.5, 0.7, 0.85)
 _NUDGES = (0, 0.6, 1.6)
 _GAIN_A_MEMBER = 0.001
+_DOUBT = 0.6
 
 
 class Mixer:
@@ -55,6 +56,12 @@ class Mixer:
         self._scores[self._scores == -np.inf] = 0
         self._padding = np.where(self._items < 0, np.float32(-np.inf), np.float32(0))
 
+    @property
+    def evidence(self) -> int:
+        """A rating's error tells about as much as a hundred items that a list may or may not find."""
+        ratings = self._fold.ratings if self._misses else None
+        return 100 * len(ratings.hidden.items) if ratings else len(self._fold.hidden.columns)
+
     def answers(self, weights: Array) -> Answers:
         """The weights add up to one."""
         items = np.zeros((len(self._fold), 0), np.int32)
@@ -66,17 +73,21 @@ class Mixer:
         return Answers(self._fold, items, misses)
 
 
-def best_weights(count: int, standing: Callable[[Array], float], fewest: int = 1) -> Array:
+def best_weights(
+    count: int, standing: Callable[[Array], float], evidence: int, fewest: int = 1
+) -> Array:
     """From the first member alone, add the others while that pays, then nudge each weight.
 
-    With `fewest` at 2, the second member stays even if it does not pay.
+    `evidence` is how many hidden items or ratings judge them: the fewer, the more that even weights
+    are preferred, since small differences are then chance. With `fewest` at 2, the second member stays even if it does not pay.
     """
     known: dict[tuple[float, ...], float] = {}
 
     def merit(weights: Array) -> float:
         if (key := tuple(weights.round(3))) not in known:
-            value, members = standing(weights), np.count_nonzero(weights)
-            known[key] = value - abs(value) * _GAIN_A_MEMBER * members
+            value, unevenness = standing(weights), np.square(weights).sum()
+            toll = _GAIN_A_MEMBER * np.count_nonzero(weights) + _DOUBT * unevenness / evidence**0.5
+            known[key] = value - abs(value) * toll
         return known[key] if np.count_nonzero(weights) >= min(fewest, count) else -np.inf
 
     alone = np.eye(count)

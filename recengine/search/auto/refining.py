@@ -23,6 +23,7 @@ class Refiner(Strategy):
     """The steps are those of a pattern search (Hooke and Jeeves 1961), which cost nothing to choose."""
 
     moves: tuple[Move, ...] = ()
+    """Each is tried as given, then backwards."""
     may_model: bool = True
     """Whether there is time for the Gaussian process, and for importing scikit-optimize."""
 
@@ -67,7 +68,7 @@ class Refiner(Strategy):
             yield from _moved(space, best, stride, 1)
         for scale in _SCALES:
             for move in moves[last + 1 :] + moves[: last + 1]:
-                for side in rng.permutation([-1, 1]).tolist():
+                for side in (1, -1) if move in self.moves else rng.permutation([1, -1]).tolist():
                     yield from _moved(space, best, move, side * scale)
 
 

@@ -195,6 +195,9 @@ class AutoSearch(Search):
             return 0
         gap = 1 - self._objective.worth(own) / self._objective.worth(best)
         gap *= _ERROR_GAP_FACTOR if self._objective.metric.is_error else 1
+        kind = track.family.kind
+        if kind and own is not next(t for t in self._bests() if family_of(t.algorithm).kind == kind):
+            gap *= 2  # it would not even join a blend
         return max(0, gap - 2 * track.gain_by_growth * bool(track.grown()))
 
     def _is_stale(self, track: Track) -> bool:
@@ -241,7 +244,7 @@ class AutoSearch(Search):
         else:
             is_first_asked = trial.algorithm in self._plan.algorithms and not self._is_grown(trial)
             is_affordable = is_first_asked or seconds < _UNTIMED_SHARE * self._horizon
-        return None if is_affordable else f"a trial would take about {seconds:.2g} s"
+        return None if is_affordable else f"the budget had no room for a trial of {seconds:.2g} s"
 
     def _is_grown(self, trial: Trial) -> bool:
         return any(trial.params in track.grown() for track in self._tracks)
@@ -307,26 +310,32 @@ class AutoSearch(Search):
 
     # Blending
 
-    def _contenders(self, most_gap: float = math.inf) -> list[Trial]:
+    def _bests(self) -> list[Trial]:
         """Each algorithm's best trial, the best first."""
-        bests = (t.best for t in self._tracks if t.best is not None and self._gap(t) <= most_gap)
+        bests = (track.best for track in self._tracks if track.best is not None)
         return sorted(bests, key=self._objective.standing, reverse=True)
+
+    def _contenders(self, most_gap: float = math.inf) -> list[Trial]:
+        """Those that a blend might take: of alike algorithms, only one."""
+        near = {track.name for track in self._tracks if self._gap(track) <= most_gap}
+        by_kind: dict[str, Trial] = {}
+        for trial in self._bests():
+            by_kind.setdefault(family_of(trial.algorithm).kind or trial.algorithm, trial)
+        return [trial for trial in by_kind.values() if trial.algorithm in near]
 
     def _worth_keeping(self) -> list[Trial]:
         return super()._worth_keeping() + (self._contenders() if self._may_blend else [])
 
     def _members(self) -> list[Trial]:
-        """The best that there is time for, and of alike algorithms only one."""
+        """The best that there is time for."""
         members: list[Trial] = []
-        for trial in self._contenders():
-            kinds = {family_of(member.algorithm).kind for member in members}
+        for trial in self._contenders()[:_MOST_MEMBERS]:
             more = [*members, trial]
-            ends = time.time() + self._mixing_seconds(more) + self._closing_seconds(more)
-            if family_of(trial.algorithm).kind not in kinds - {None} and len(more) <= _MOST_MEMBERS:
-                if not members or ends < self._setting.ends:
-                    members = more
-                else:
-                    self.notes.append(f"There was no time to try {trial.algorithm} in a blend.")
+            seconds = self._mixing_seconds(more) + self._closing_seconds(more)
+            if not members or time.time() + seconds < self._setting.ends:
+                members = more
+            else:
+                self.notes.append(f"There was no time to try {trial.algorithm} in a blend.")
         return members
 
     def _blend(self) -> None:
@@ -380,7 +389,7 @@ class AutoSearch(Search):
             trial = Trial(number=0, algorithm=BLEND.name, params={}, metrics=values)
             return self._objective.standing(trial.model_copy(update={"latency_ms": latency}))
 
-        return best_weights(len(models), standing, fewest=1 + self._must_blend)
+        return best_weights(len(models), standing, mixer.evidence, fewest=1 + self._must_blend)
 
 
 def _parts(trial: Trial) -> list[Trial]:
