@@ -23,7 +23,7 @@ from recengine.search.holdout import folds_of
 from recengine.search.importance import importance
 from recengine.search.plan import Budget, Plan
 from recengine.search.runners import LocalRunner, OpenRunner
-from recengine.search.search import Search, Setting
+from recengine.search.search import CAUTION, Search, Setting
 from recengine.search.tasks import StoppedError, TimedPool, examine, train_recipe
 from recengine.search.trials import Trial
 from recengine.search.turns import TurnSearch
@@ -31,7 +31,6 @@ from recengine.training import NO_FILTERS, Progress, Recipe, fixed_cores
 
 _SEARCH_SHARE = 0.9  # of the progress that is reported
 _ACTIVE_SHARE = 0.5  # of the budget, at most
-_CAUTION = 1.15
 
 
 @dataclass(frozen=True)
@@ -230,4 +229,4 @@ def _require_data(data: Dataset, plan: Plan) -> None:
 def _has_time_for_both(search: Search, best: Trial, setting: Setting, test: Fold) -> bool:
     """For a fit to be tested, besides the one to be served."""
     fits = sum(search.training_seconds(best, data) for data in (test.train, setting.data))
-    return time.time() + _CAUTION * (fits + best.scoring_seconds) < setting.ends
+    return time.time() + CAUTION * (fits + best.scoring_seconds) < setting.ends

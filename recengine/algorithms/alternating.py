@@ -149,7 +149,11 @@ class Alternation:
         )
 
     def _solve(self, side: _Side, other: _Side, priors: Array | None = None) -> None:
-        if self._width > _ALWAYS_BALANCED_WIDTH and side is self._items and not self._has_plain_basis:
+        if (
+            self._width > _ALWAYS_BALANCED_WIDTH
+            and side is self._items
+            and not self._has_plain_basis
+        ):
             rotation, terms = _diagonalise(self._gram, self._used, side.pinned)
             for_side = for_other = rotation
         else:
@@ -199,7 +203,10 @@ class Alternation:
             sizes, axes = np.linalg.eigh(root.T @ (theirs + ridge) @ root)
             scales = sizes**0.25
             inverse_axes = scipy.linalg.solve_triangular(root, axes, trans="T", lower=True)
-            for whole, part in ((for_side, inverse_axes * scales), (for_other, root @ axes / scales)):
+            for whole, part in (
+                (for_side, inverse_axes * scales),
+                (for_other, root @ axes / scales),
+            ):
                 if self._has_plain_basis:
                     whole[:, :factors] = plain.T @ part
                 else:

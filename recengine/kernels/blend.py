@@ -10,8 +10,8 @@ from recengine.kernels.compiling import inlined, kernel, reads, writes
 
 
 @inlined
-def _eighth_power(score: float, mean: float) -> Any:
-    lead = float64(score - mean if score > mean else float32(0))
+def _eighth_power(score: float, base: float) -> Any:
+    lead = float64(score - base if score > base else float32(0))
     square = lead * lead
     return (square * square) * (square * square)
 
@@ -20,9 +20,9 @@ def _eighth_power(score: float, mean: float) -> Any:
 def add_scaled(scores: Array, offsets: Array, seen: Array, weight: float, sums: Array) -> None:
     """Add each row of `scores`, times `weight` over the row's size, to the start of that of `sums`.
 
-    The size is the 8-norm of what the unseen items score above the mean, to which mostly the best
-    few contribute. A row whose mean is negative is first raised by it. In both arrays -inf means no
-    opinion. The sparse rows `offsets` and `seen` list what each row has seen.
+    A row whose mean is negative is first raised by it. Its size is then the 8-norm of the unseen
+    items' positive scores, which is about the best of them, but does not hang on one item. In both
+    arrays -inf means no opinion. The sparse rows `offsets` and `seen` list what each row has seen.
     """
     zero, width = float32(0), scores.shape[1]
     for row in range(len(scores)):
@@ -30,14 +30,14 @@ def add_scaled(scores: Array, offsets: Array, seen: Array, weight: float, sums: 
         total = zero
         for item in range(width):
             total += own[item] if own[item] > -np.inf else zero
-        mean, powers, of_seen = float32(total / width), 0.0, 0.0
+        shift, powers, of_seen = min(float32(total / width), zero), 0.0, 0.0
         for item in range(width):
-            powers += _eighth_power(own[item], mean)
+            powers += _eighth_power(own[item], shift)
         for cell in range(offsets[row], offsets[row + 1]):
-            of_seen += _eighth_power(own[seen[cell]], mean)
+            of_seen += _eighth_power(own[seen[cell]], shift)
         # The floor keeps rounding noise from counting in full, when only seen items stand out.
-        size = max(powers - of_seen, 1e-13 * powers) ** 0.125 or abs(mean) or 1.0
-        scale, shift = float32(weight / size), min(mean, zero)
+        size = max(powers - of_seen, 1e-13 * powers) ** 0.125 or 1.0
+        scale = float32(weight / size)
         for item in range(width):
             so_far = mixed[item] if mixed[item] > -np.inf else zero
             added = so_far + scale * (own[item] - shift)

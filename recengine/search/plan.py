@@ -176,7 +176,9 @@ class Plan(Options):
         for name, space in self.spaces().items():
             if name in self.algorithms:
                 # The ranges that are searched by default are fitted to the data later.
-                asked = {key: value for key, value in space.start.items() if key in self.overrides(name)}
+                asked = {
+                    key: value for key, value in space.start.items() if key in self.overrides(name)
+                }
                 params = ALGORITHMS[name].parse(space.fixed | asked)
                 ALGORITHMS[name].require_events(has_ratings, has_times, params)
 

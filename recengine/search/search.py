@@ -18,6 +18,8 @@ from recengine.search.space import Point
 from recengine.search.tasks import Task
 from recengine.search.trials import Trial
 
+CAUTION = 1.15  # on every prediction of time
+
 
 @dataclass(frozen=True)
 class Setting:

@@ -69,5 +69,5 @@ def test_popularity_counts_users_and_can_favour_recent_likes():
 
 
 def test_fading_needs_timestamps():
-    with pytest.raises(InvalidInputError, match="needs timestamps"):
+    with pytest.raises(InvalidInputError, match="has a timestamp"):
         train(ratings(4, 5), "popular", half_life_days=7)

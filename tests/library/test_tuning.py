@@ -2,12 +2,14 @@ import itertools
 import os
 import signal
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import psutil
 import pytest
 
-from recengine import Dataset, InvalidInputError, TrainingError, tune
+import recengine
+from recengine import Dataset, InvalidInputError, TrainingError
 from recengine.algorithms.als import ALS
 from recengine.algorithms.registry import ALGORITHMS
 from recengine.evaluation.splits import Split, make_folds
@@ -18,6 +20,8 @@ from recengine.search.tasks import Task, run_trial
 from recengine.search.trials import Trial
 from recengine.tuning import run_study
 from tests.library.examples import grouped_matrix, timed_data
+
+tune = partial(recengine.tune, strategy="gp")
 
 DATA = Dataset.from_matrix(grouped_matrix(400))
 SMALL = {"factors": {"low": 2, "high": 12}, "iterations": 3}
@@ -69,7 +73,7 @@ def test_a_seed_and_a_trial_budget_repeat_the_search_on_any_number_of_threads():
 
 
 def test_a_resumed_search_keeps_finished_trials_and_repeats_the_interrupted_one():
-    plan = Plan.parse({"budget": {"trials": 5}, "space": SMALL, "seed": 1})
+    plan = Plan.parse({"strategy": "gp", "budget": {"trials": 5}, "space": SMALL, "seed": 1})
     whole = run_study(DATA, plan, lambda: 1).trials
     interrupted = Trial(number=3, algorithm="als", params=whole[2].params)
     heard, progress = [], []
@@ -175,7 +179,7 @@ def test_a_trial_whose_process_is_killed_fails_alone():
 
 def test_a_space_fixes_lists_or_narrows_parameters():
     given = {"alpha": 3, "biases": [True, False, True], "als": {"factors": {"high": 32}}}
-    space = Plan.parse({"space": given}).spaces()["als"]
+    space = Plan.parse({"algorithms": ["als"], "space": given}).spaces()["als"]
 
     assert space.fixed == {"alpha": 3}
     assert space.ranges["biases"] == Choice(values=(True, False))
@@ -197,6 +201,14 @@ def test_a_space_fixes_lists_or_narrows_parameters():
         ({"space": {"biases": {"low": 0, "high": 1}}}, "list its choices"),
         ({"space": {"iterations": {"low": 1.5, "high": 3}}}, "iterations.*integer"),
         ({"space": {"alpha": {"low": 1.2, "high": 1.8, "integer": True}}}, "whole numbers"),
+        ({"algorithms": []}, "list at least one"),
+        ({"strategy": "auto", "narrowing": {}}, "choose a strategy such as gp"),
+        ({"trade_off": "NDCG@10"}, "must differ from metric"),
+        ({"trade_off": "speed"}, "Unknown metric 'speed'"),
+        ({"constraints": {"coverage@10": {}}}, "give min, max or both"),
+        ({"constraints": {"latency": {"min": 2, "max": 1}}}, "min must not be above max"),
+        ({"constraints": {"mrr@5": {"min": 0}, "MRR@5": {"max": 1}}}, "named twice"),
+        ({"constraints": {"rmse": {"max": 1}}}, "als predicts no ratings"),
         ({"trials": 0}, "budget.trials"),
         ({"metrik": "ndcg@10"}, "metrik: Unknown field"),
     ],

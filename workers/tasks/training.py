@@ -24,7 +24,7 @@ def tune(lease: Lease) -> None:
     plan = TuningRequest.parse(lease.job.request)
     snapshot = take_snapshot(lease, plan.algorithms, plan.candidates, with_active=True)
     data, gate = plan.filters.apply(snapshot.data), Gate(lease, plan, snapshot)
-    budget, earlier = plan.budget.for_data(data), lease.earlier_trials()
+    budget, earlier = plan.budget_for(data), lease.earlier_trials()
     lease.report_activity(stage="searching", metric=plan.metric, budget=budget.model_dump())
     rival = gate.rival_in_search()
     study = run_study(

@@ -79,7 +79,8 @@ def best_weights(
     """From the first member alone, add the others while that pays, then nudge each weight.
 
     `evidence` is how many hidden items or ratings judge them: the fewer, the more that even weights
-    are preferred, since small differences are then chance. With `fewest` at 2, the second member stays even if it does not pay.
+    are preferred, since small differences are then chance.
+    With `fewest` at 2, the second member stays even if it does not pay.
     """
     known: dict[tuple[float, ...], float] = {}
 

@@ -3,33 +3,27 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from recengine.algorithms.blend import BLEND
 from recengine.algorithms.registry import ALGORITHMS
-from recengine.arrays import Array
 from recengine.data.dataset import Dataset
 from recengine.errors import InvalidInputError, RecengineError
-from recengine.evaluation.evaluator import list_milliseconds
 from recengine.model import Model
 from recengine.parallel.pool import single_threaded_blas
-from recengine.scoring.blend import blend_of
+from recengine.search.auto.blending import blended, parts_of, weigh
+from recengine.search.auto.closing import Closing
 from recengine.search.auto.costs import Costs
 from recengine.search.auto.families import family_of
-from recengine.search.auto.mixing import Mixer, best_weights
 from recengine.search.auto.tracks import Track
-from recengine.search.objectives import LATENCY
 from recengine.search.runners import Runner
-from recengine.search.search import Search, Setting
+from recengine.search.search import CAUTION, Search, Setting
 from recengine.search.space import Point
 from recengine.search.tasks import TimedPool, explained, run_trial, train_recipe
 from recengine.search.trials import Trial
 from recengine.training import Recipe, free_memory
 
-_CAUTION = 1.15  # on every prediction of time
-_CHEAP_TEST_SHARE = 0.06  # of the budget: a fit for the test that is worth setting time aside for
 _EARLY_SHARE = 0.6  # of the time left: the most for a promising algorithm's first trial and refit
 _UNTIMED_SHARE = 0.25  # of the default budget: the most for one trial, where no time is set
 _MEMORY_SHARE = 0.5
@@ -44,10 +38,7 @@ _MODELLING_SHARE = 0.15
 
 _MOST_MEMBERS = 4
 _MEMBER_GAP = 0.15  # no time is set aside for blending an algorithm that is further behind
-_MIXING_PASSES = 3  # over the validation users: for the weights, and then for the blend's trial
 _FEWEST_TRIALS_TO_BLEND = 4
-_QUICK_MS = 4.0
-_QUICK_MS_AN_ITEM = 1 / 2000
 
 
 class AutoSearch(Search):
@@ -62,7 +53,7 @@ class AutoSearch(Search):
         plan, train = self._plan, self._fold.train
         self._costs = Costs(self._fold, (lambda: 2) if plan.is_repeatable else setting.cores)
         self._shape, self._horizon = self._costs.shape(train), plan.horizon(setting.data)
-        precedents = [part for trial in setting.precedents for part in _parts(trial)]
+        precedents = [part for trial in setting.precedents for part in parts_of(trial)]
         self._tracks = [
             Track(name, plan, train, self._shape, precedents) for name in self._suitable()
         ]
@@ -72,7 +63,8 @@ class AutoSearch(Search):
             and len(self._tracks) > 1
             and self._most_trials >= _FEWEST_TRIALS_TO_BLEND
         )
-        self._modelling_seconds = 0.0
+        self._closing = Closing(setting, self._costs, self._is_elsewhere)
+        self._modelling_seconds, self._is_held_back = 0.0, False
         self._passed_over: dict[str, str] = {}
         for trial in earlier:
             self._record_in_tracks(trial)
@@ -107,7 +99,7 @@ class AutoSearch(Search):
         return blends if self._must_blend and blends else self.trials
 
     def training_seconds(self, trial: Trial, data: Dataset) -> float:
-        return sum(self._costs.training(part, data) for part in _parts(trial))
+        return sum(self._costs.training(part, data) for part in parts_of(trial))
 
     def _work(self) -> None:
         self._run_trials()
@@ -121,9 +113,9 @@ class AutoSearch(Search):
             for track in self._tracks
             if not track.trials and track.name in self._passed_over
         ]
-        is_open = any(not self._is_settled(track) for track in self._tracks if track.trials)
-        if not (is_open or self._setting.budget.trials) and self._seconds_left > self._horizon / 4:
-            self.notes.append("The search ended early, as further trials had stopped paying.")
+        is_held_back = self._is_held_back or len(self._trials) >= self._most_trials
+        if not is_held_back and self._seconds_left > self._horizon / 4:
+            self.notes.append("The search ended early, as no further trial was likely to pay.")
 
     def _record(self, trial: Trial) -> None:
         super()._record(trial)
@@ -141,12 +133,13 @@ class AutoSearch(Search):
     def _choose(self) -> Trial | None:
         if self._trials_of(BLEND.name) or len(self._trials) + self._may_blend >= self._most_trials:
             return None
+        self._is_held_back = False
         for track in self._in_order_of_claim():
             for params in self._proposals(track):
                 trial = self._new_trial(track.name, params)
                 if (obstacle := self._obstacle(trial)) is None:
                     return trial
-                self._passed_over[track.name] = obstacle
+                self._passed_over[track.name], self._is_held_back = obstacle, True
         return None
 
     def _in_order_of_claim(self) -> list[Track]:
@@ -156,7 +149,7 @@ class AutoSearch(Search):
             if not track.trials:
                 first = self._new_trial(track.name, next(track.openings()))
                 seconds, promise = self._costs.trial(first), track.family.promise(self._shape)
-                is_light = seconds + self._refit_seconds(first) < _EARLY_SHARE * self._seconds_left
+                is_light = seconds + self._closing.refit(first) < _EARLY_SHARE * self._seconds_left
                 is_wanted = promise >= 1 or track.name in self._plan.algorithms
                 return (0, seconds) if is_wanted and is_light else (1, seconds / promise)
             spent = sum(map(self._costs.trial, track.trials)) * (1 + 1 / len(track.trials))
@@ -171,7 +164,7 @@ class AutoSearch(Search):
         return [track for track in sorted(turns, key=turns.__getitem__) if turns[track][0] <= last]
 
     def _proposals(self, track: Track) -> Iterator[Point]:
-        yield from track.openings()
+        yield from track.openings(self._bests() if self._fold.candidates is None else ())
         if all(trial.status == "running" for trial in track.trials):
             return
         if self._may_grow(track) and (
@@ -196,7 +189,9 @@ class AutoSearch(Search):
         gap = 1 - self._objective.worth(own) / self._objective.worth(best)
         gap *= _ERROR_GAP_FACTOR if self._objective.metric.is_error else 1
         kind = track.family.kind
-        if kind and own is not next(t for t in self._bests() if family_of(t.algorithm).kind == kind):
+        if kind and own is not next(
+            t for t in self._bests() if family_of(t.algorithm).kind == kind
+        ):
             gap *= 2  # it would not even join a blend
         return max(0, gap - 2 * track.gain_by_growth * bool(track.grown()))
 
@@ -240,7 +235,7 @@ class AutoSearch(Search):
         if needed > _MEMORY_SHARE * free_memory():
             return f"it needs about {needed / 1e9:.1f} GB of memory"
         if self._setting.budget.seconds:
-            is_affordable = time.time() + _CAUTION * seconds < self._latest_end(trial)
+            is_affordable = time.time() + CAUTION * seconds < self._latest_end(trial)
         else:
             is_first_asked = trial.algorithm in self._plan.algorithms and not self._is_grown(trial)
             is_affordable = is_first_asked or seconds < _UNTIMED_SHARE * self._horizon
@@ -274,35 +269,13 @@ class AutoSearch(Search):
     def _latest_end(self, trial: Trial) -> float:
         """So that there is time to close with it, or without it."""
         if trial.algorithm == BLEND.name:
-            return self._setting.ends - self._closing_seconds(_parts(trial))
+            return self._setting.ends - self._closing.after_search(parts_of(trial))
         leaders = self._contenders(_MEMBER_GAP)[: _MOST_MEMBERS - 1 if self._may_blend else 1]
         others = [leader for leader in leaders if leader.algorithm != trial.algorithm]
         outcomes = [leaders, [trial]]
         if self._may_blend and len(others) < len(leaders):
             outcomes.append([trial, *others])
-        return self._setting.ends - max(
-            self._closing_seconds(members) + self._mixing_seconds(members) for members in outcomes
-        )
-
-    def _refit_seconds(self, trial: Trial) -> float:
-        return self._costs.training(trial, self._setting.data)
-
-    def _closing_seconds(self, members: Sequence[Trial]) -> float:
-        """For the test and the last fit, should the blend of these win."""
-        fit = sum(map(self._refit_seconds, members))
-        is_retrained = (
-            self._setting.must_retrain_for_test
-            or fit < _CHEAP_TEST_SHARE * self._horizon
-            or (len(members) == 1 and self._is_elsewhere(members[0]))
-        )
-        return _CAUTION * (fit * (1 + is_retrained) + sum(map(self._costs.scoring, members)))
-
-    def _mixing_seconds(self, members: Sequence[Trial]) -> float:
-        if len(members) < 2:
-            return 0
-        lost = [member for member in members if self._is_elsewhere(member)]
-        refits = sum(self._costs.training(member, self._fold.train) for member in lost)
-        return _CAUTION * (refits + _MIXING_PASSES * sum(map(self._costs.scoring, members)))
+        return self._setting.ends - max(map(self._closing.with_blending, outcomes))
 
     def _is_elsewhere(self, trial: Trial) -> bool:
         """Whether it ran in another process, or before an interruption, and so left no model here."""
@@ -331,8 +304,7 @@ class AutoSearch(Search):
         members: list[Trial] = []
         for trial in self._contenders()[:_MOST_MEMBERS]:
             more = [*members, trial]
-            seconds = self._mixing_seconds(more) + self._closing_seconds(more)
-            if not members or time.time() + seconds < self._setting.ends:
+            if not members or time.time() + self._closing.with_blending(more) < self._setting.ends:
                 members = more
             else:
                 self.notes.append(f"There was no time to try {trial.algorithm} in a blend.")
@@ -345,13 +317,13 @@ class AutoSearch(Search):
             self._run_trials()
         if len(members) < 2 - self._must_blend:
             return
-        deadline = self._setting.ends - self._closing_seconds(members[:1])
+        deadline = self._setting.ends - self._closing.after_search(members[:1])
         is_timed = deadline < math.inf and not self._must_blend
         pool = TimedPool(self._setting.cores, deadline if is_timed else None)
         try:
             with explained():
                 models = [self._model_of(member, pool) for member in members]
-                weights = self._weights(models, pool)
+                weights = weigh(models, self._fold, self._objective, pool, 1 + self._must_blend)
         except RecengineError as error:
             self.notes.append(f"No blend was made. {error}")
             return
@@ -365,7 +337,7 @@ class AutoSearch(Search):
         ]
         trial = self._new_trial(BLEND.name, {"members": listed})
         self._record(trial)
-        task, model = self._task(trial), _blended([models[n] for n in chosen], shares)
+        task, model = self._task(trial), blended([models[n] for n in chosen], shares)
         task = task if is_timed else task.model_copy(update={"deadline": None})
         self._finish(run_trial(task, self._fold, self._setting.cores, self._keep, model))
 
@@ -374,35 +346,3 @@ class AutoSearch(Search):
             recipe = Recipe(trial.algorithm, trial.params)
             self._keep(trial, train_recipe(recipe, self._fold.train, self._seed, pool))
         return self._models[trial.number]
-
-    def _weights(self, models: list[Model], pool: TimedPool) -> Array:
-        metrics = self._objective.metrics
-        mixer = Mixer(models, self._fold, metrics, pool)
-        latencies = np.array([list_milliseconds(_blended([m], [1]), self._fold) for m in models])
-        quick = max(_QUICK_MS, _QUICK_MS_AN_ITEM * self._shape.catalogue, 1.5 * latencies[0])
-
-        def standing(weights: Array) -> float:
-            pool.check()
-            latency, values = latencies[weights > 0].sum(), mixer.answers(weights).values(metrics)
-            if latency > quick and LATENCY not in self._objective.constraints:
-                return -1e9
-            trial = Trial(number=0, algorithm=BLEND.name, params={}, metrics=values)
-            return self._objective.standing(trial.model_copy(update={"latency_ms": latency}))
-
-        return best_weights(len(models), standing, mixer.evidence, fewest=1 + self._must_blend)
-
-
-def _parts(trial: Trial) -> list[Trial]:
-    """A blend's members, as trials; or else the trial itself."""
-    if trial.algorithm != BLEND.name:
-        return [trial]
-    return [
-        Trial(number=0, algorithm=member["algorithm"], params=member.get("params", {}))
-        for member in trial.params.get("members", [])
-    ]
-
-
-def _blended(models: list[Model], weights: list[float]) -> Model:
-    """Each of them was trained on the same data."""
-    scorer = blend_of([model.scorer for model in models], weights, len(models[0].items))
-    return replace(models[0], algorithm=BLEND.name, params={}, scorer=scorer)

@@ -32,6 +32,7 @@ class Track:
         self.name, self.family = name, family_of(name)
         self.trials: list[Trial] = []
         self._algorithm, self._objective = ALGORITHMS[name], plan.objective
+        self._parent = self._algorithm.starts_from
         self._data, self._shape, self._precedents = data, shape, precedents
         asked = plan.overrides(name)
         growth = self.family.growth
@@ -78,8 +79,19 @@ class Track:
         known = [params for trial in self._precedents if (params := self._adopted(trial))]
         return [*known[:_MOST_PRECEDENTS], self._space.params(self._space.start)]
 
-    def openings(self) -> Iterator[Point]:
-        """Those not yet tried. The first is followed by smaller forms, for a short budget."""
+    def openings(self, searched: Sequence[Trial] = ()) -> Iterator[Point]:
+        """Those not yet tried. The first is followed by smaller forms, for a short budget.
+
+        An algorithm that starts from another first takes over the best that is known of that one:
+        from among those `searched` in this search, or else from a precedent (Algorithm 5).
+        """
+        parents = (t for t in (*searched, *self._precedents) if t.algorithm == self._parent)
+        if not self.trials and (parent := next(parents, None)):
+            ranges = self._space.ranges
+            shared = (ranges.keys() & parent.params.keys()) - {"iterations"}
+            yield self._space.params(
+                {key: ranges[key].nearest(parent.params[key]) for key in shared}
+            )
         tried = [trial.params for trial in self.trials]
         best = self.best
         for params in self._openings:
