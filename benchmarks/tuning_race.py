@@ -49,7 +49,9 @@ class Results:
     def __init__(self, path: Path) -> None:
         self._path = path
         runs = map(json.loads, path.read_text().splitlines() if path.exists() else [])
-        self._runs = {(run["data"], run["seed"], run["tuner"]): run for run in runs}
+        self._runs: dict[tuple[str, int, str], Run] = {
+            (run["data"], run["seed"], run["tuner"]): run for run in runs
+        }
 
     def of(self, data: str, seed: int, tuner: str, sit: Sitter, matrix: sp.csr_matrix) -> Run:
         if (key := (data, seed, tuner)) not in self._runs:
@@ -59,8 +61,7 @@ class Results:
             with self._path.open("a") as file:
                 print(json.dumps(run), file=file)
             self._runs[key] = run
-        run = self._runs[key]
-        return run
+        return self._runs[key]
 
 
 def race(results: Results, data: str, seed: int, matrix: sp.csr_matrix) -> list[Run]:

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 from recengine import Dataset, TrainingError, train, tune
 from recengine.algorithms.registry import ALGORITHMS
@@ -246,13 +247,25 @@ def test_it_ends_early_once_trials_stop_paying_and_gave_most_time_to_the_better(
     assert any("ended early" in note for note in study.notes)
 
 
-def test_factors_grow_from_a_small_start_while_that_pays():
-    rng = np.random.default_rng(0)
-    groups = rng.integers(150, size=1500)[:, None] == np.arange(900) // 6
-    data = Dataset.from_matrix(groups & (rng.random(groups.shape) < 0.8))
-    study = tune(data, algorithms=["als"], trials=6, seed=0, threads=1)
-    print([(t.params, t.score) for t in study.trials])
-    assert (study.trials[0].params["factors"], study.best.params["factors"]) == (64, 128)
+def test_factors_grow_from_a_small_start_while_that_pays(monkeypatch):
+    def planted(task, *_):
+        score = min(task.trial.params["factors"], 256) / 1000
+        outcome = {"status": "succeeded", "score": score, "metrics": {"ndcg@10": score}}
+        return task.trial.model_copy(update=outcome)
+
+    monkeypatch.setattr("recengine.search.runners.run_trial", planted)
+    data = Dataset.from_matrix(sp.random(3500, 3500, 0.001, random_state=np.random.default_rng(0)))
+    plan = Plan.parse({"algorithms": ["als"], "budget": {"trials": 12}, "seed": 0})
+    sizes = []
+
+    def hear(trial):
+        sizes.extend([trial.params["factors"]] * (trial.status == "running"))
+        if len(sizes) == 10:
+            raise InterruptedError
+
+    with pytest.raises(InterruptedError):
+        run_study(data, plan, lambda: 1, on_trial=hear)
+    assert sizes == [64] * 5 + [128, 256, 512, 256, 256]
 
 
 def test_a_hopeless_trial_is_stopped_before_its_last_epoch():
