@@ -84,6 +84,8 @@ class Dialect(ABC):
     now: ClassVar[ColumnElement[Any]]
     """Epoch seconds by the one clock that all hosts share."""
     outages: ClassVar[tuple[type[Exception], ...]]
+    bulk_writers: ClassVar[int] = 1
+    """How many connections an import writes with at once."""
     _skip_syncing: ClassVar[str]
     _resume_syncing: ClassVar[str]
 
@@ -138,8 +140,8 @@ class Dialect(ABC):
         """A large result, never held as Python objects all at once."""
 
     @abstractmethod
-    def after_bulk_load(self, connection: Connection) -> None:
-        """Called outside any transaction."""
+    def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
+        """Call it outside any transaction, after each chunk of a bulk load and at its end."""
 
 
 class Sqlite(Dialect):
@@ -228,7 +230,7 @@ class Sqlite(Dialect):
             batches.append(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema))))
         return pa.Table.from_batches(batches, schema)
 
-    def after_bulk_load(self, connection: Connection) -> None:
+    def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
         """Its statistics are fixed."""
 
 
@@ -250,6 +252,7 @@ class Postgres(Dialect):
     begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     now = func.date_part("epoch", func.clock_timestamp(), type_=Double)
     outages = (psycopg2.OperationalError, psycopg2.InterfaceError)
+    bulk_writers = 2
     _skip_syncing, _resume_syncing = "SET synchronous_commit = off", "RESET synchronous_commit"
 
     def __init__(self, url: URL) -> None:
@@ -332,9 +335,16 @@ class Postgres(Dialect):
                 ),
             )
 
-    def after_bulk_load(self, connection: Connection) -> None:
-        """Until autovacuum gets to it, the planner would think the tables small."""
-        connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) events, items, users")
+    def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
+        """Until autovacuum gets to it, the planner would think the tables small. Worse, requests
+        keep their plans, and one made for a tiny table reads all of it however it has grown."""
+        tables = ", ".join(f"'{table}'::regclass" for table in _LARGE_TABLES)
+        grown = connection.exec_driver_sql(
+            f"SELECT relname FROM pg_class WHERE oid IN ({tables}) "
+            f"AND pg_relation_size(oid) / 8192 > 2 * relpages + 10 AND (relpages < 50 OR {is_loaded})"
+        )
+        if names := ", ".join(grown.scalars()):
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {names}")
 
 
 DIALECTS: dict[str, type[Sqlite | Postgres]] = {

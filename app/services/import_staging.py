@@ -1,6 +1,7 @@
 """Writing an import's rows in short transactions, unseen, and making them visible together."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -8,21 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import from_json
-from sqlalchemy import select, update
+from sqlalchemy import func, select, update
 
+from app.infra.dialects import Insertion
 from app.services import entities, interactions, repeats
 from app.services.cleanup import discard_unpublished
 from app.services.entities import ITEMS, USERS, Side
 from app.services.leases import Lease, LeaseLostError
 from app.services.property_changes import Change
 from app.services.service import NoDatasetError, Session
+from app.services.sweeps import Span
 from recengine.arrays import Array, offsets_of, select_runs
 from recengine.data.events import Events
 from recengine.data.id_overlap import id_overlap
 from recengine.data.properties import Properties
 from recengine.data.vocabulary import Vocabulary
 
-# Each chunk holds the dataset's write lock, and live writes wait for it.
+# Live writes may have to wait for a chunk.
 _IDS_A_CHUNK = 10_000
 _DESCRIBED_A_CHUNK = 1000
 _EVENTS_A_CHUNK = 10_000
@@ -70,6 +73,10 @@ class Staging:
         with self._dialect.unsynced(session.connection), session.writing(changes_data=False):
             self._lease.require(session)
             yield
+        self._advance(session, rows)
+
+    def _advance(self, session: Session, rows: int) -> None:
+        self._dialect.notice_growth(session.connection, is_loaded=False)
         self._rows_left -= rows
         self._lease.report_progress(1 - (1 - _SHARE_READ) * self._rows_left / self._row_count)
 
@@ -183,38 +190,51 @@ class Staging:
 
     def add_events(self, read: Events, user_keys: Array, item_keys: Array) -> int:
         """Gives how many the dataset had already."""
-        repeated = 0
-        for positions in _in_order_of_keys(read.users, user_keys):
-            columns = {
-                "user_key": user_keys[read.users[positions]],
-                "time": read.columns["times"][positions],
-                "item_key": item_keys[read.columns["items"][positions]],
-                "kind": read.columns["kinds"][positions],
-                "value": _as_written(read.columns["values"][positions]),
-            }
-            span = int(columns["user_key"][0]), int(columns["user_key"][-1])
-            alike = {
-                name: int(column[0])
-                for name, column in columns.items()
-                if name in ("time", "kind", "value") and (column == int(column[0])).all()
-                if abs(int(column[0])) < 2**63
-            }
-            rows = pa.table({name: c for name, c in columns.items() if name not in alike})
-            if len(read.session_ids):
-                sessions = read.columns["sessions"][positions]
-                names = read.session_ids.ids.take(pa.array(sessions, mask=sessions < 0))
-                rows = rows.append_column("session", names.cast(pa.string()))
-            rows = rows.take(np.lexsort((columns["time"], columns["user_key"])))
-            insert = self._dialect.insertion(rows, self._shared | alike)
-            with self._chunk(len(rows)):
-                repeated += repeats.stage(self._session, insert, *span)
-        return repeated
+        offsets = offsets_of(np.bincount(read.users, minlength=len(user_keys)))
+
+        def add(users: Array) -> int:
+            positions, repeated = select_runs(offsets, users)[1], 0
+            # Only a very busy user needs more than one turn.
+            for start in range(0, len(positions), 2 * _EVENTS_A_CHUNK):
+                some = positions[start : start + 2 * _EVENTS_A_CHUNK]
+                owners = user_keys[read.users[some]]
+                rows, alike = _event_rows(read, some, owners, item_keys)
+                insert = self._dialect.insertion(rows, self._shared | alike)
+                with self._lease.service.open(self._session.key) as session:
+                    repeated += self._add_chunk(session, insert, np.unique(owners))
+                    self._advance(session, len(rows))
+            return repeated
+
+        order = np.argsort(user_keys)
+        chunk_of_user = offsets_of(np.diff(offsets)[order])[:-1] // _EVENTS_A_CHUNK
+        chunks = np.split(order, np.flatnonzero(np.diff(chunk_of_user)) + 1)
+        with ThreadPoolExecutor(self._dialect.bulk_writers) as writers:
+            return sum(writers.map(add, chunks))
+
+    def _add_chunk(self, session: Session, insert: Insertion, users: Array) -> int:
+        service, span = self._lease.service, Span(int(users[0]), int(users[-1]))
+        with self._dialect.unsynced(session.connection):
+            # Users whom only this import knows have no other events, and nobody else can give them
+            # any while their rows are locked. So live writes need not wait for the dataset.
+            if span.last - span.first < 2 * len(users):
+                table = USERS.table
+                unseen = select(table.c.key).where(span.of(session, table.c.key))
+                unseen = unseen.filter_by(source=self.source).with_for_update(skip_locked=True)
+                with service.database.writing_on(session.connection):
+                    locked = session.execute(select(func.count()).select_from(unseen.subquery()))
+                    if locked.scalar() == len(users):
+                        insert(session.connection, "events")
+                        self._lease.require(session)
+                        return 0
+            with session.writing(changes_data=False):
+                self._lease.require(session)
+                return repeats.stage(session, insert, *span)
 
     @contextmanager
     def publishing(self) -> Iterator[tuple[Session, int]]:
         """The last transaction, and the number of events that get another value by it."""
         session = self._session
-        self._dialect.after_bulk_load(session.connection)
+        self._dialect.notice_growth(session.connection, is_loaded=True)
         with session.writing():
             self._lease.require(session)
             for side in (ITEMS, USERS):
@@ -245,15 +265,28 @@ class Staging:
             entities.delete_events(self._session, side, keys)
 
 
-def _in_order_of_keys(users: Array, keys: Array) -> Iterator[Array]:
-    """Chunks of positions in `users`, which is sorted. Only a very busy user is in several."""
-    lengths = np.bincount(users, minlength=len(keys))
-    offsets, order = offsets_of(lengths), np.argsort(keys)
-    chunk_of_user = offsets_of(lengths[order])[:-1] // _EVENTS_A_CHUNK
-    for some in np.split(order, np.flatnonzero(np.diff(chunk_of_user)) + 1):
-        positions = select_runs(offsets, some)[1]
-        for start in range(0, len(positions), 2 * _EVENTS_A_CHUNK):
-            yield positions[start : start + 2 * _EVENTS_A_CHUNK]
+def _event_rows(
+    read: Events, positions: Array, user_keys: Array, item_keys: Array
+) -> tuple[pa.Table, dict[str, int]]:
+    """In the table's order; and apart from them, whatever all of them have alike."""
+    order = np.lexsort((read.columns["times"][positions], user_keys))
+    positions = positions[order]
+    rows = {"user_key": user_keys[order], "item_key": item_keys[read.columns["items"][positions]]}
+    alike = {}
+    for name, column in (
+        ("time", read.columns["times"][positions]),
+        ("kind", read.columns["kinds"][positions]),
+        ("value", _as_written(read.columns["values"][positions])),
+    ):
+        if abs(first := int(column[0])) < 2**53 and (column == first).all():
+            alike[name] = first
+        else:
+            rows[name] = column
+    if len(read.session_ids):
+        sessions = read.columns["sessions"][positions]
+        names = read.session_ids.ids.take(pa.array(sessions, mask=sessions < 0))
+        rows["session"] = names.cast(pa.string())
+    return pa.table(rows), alike
 
 
 def _as_written(values: Array) -> Array:
