@@ -4,6 +4,7 @@ import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from app.errors import UnavailableError
 from app.infra.queue import RedisQueue
@@ -13,19 +14,19 @@ from app.services.leases import Lease
 from recengine.evaluation.folds import Fold
 from recengine.parallel.pool import Cores, single_threaded_blas
 from recengine.search.plan import MAX_TRIALS
-from recengine.search.runners import Keep, LocalRunner, Runner, keep_nothing
+from recengine.search.runners import Keep, LocalRunner, OpenRunner, Runner, keep_nothing
 from recengine.search.tasks import Task
 from recengine.search.trials import Trial
 
-# A hand idles for about one short pause a trial. The long one serves while there is no hurry.
-_SHORT_PAUSE, _LONG_PAUSE = 0.015, 0.2
-_SECONDS_IN_A_HURRY = 2
+_PAUSE = 0.5  # between looks at the tables, when no nudge comes
 
 
-def open_runner(lease: Lease, fold: Fold, cores: Cores, most: int | None) -> Runner:
+def call_hands(lease: Lease, cores: Cores, most: int | None) -> OpenRunner:
+    """Call it early, so that they prepare their data while the job's own worker does."""
     if most == 1 or not isinstance(lease.service.queue, RedisQueue):
-        return LocalRunner(fold, cores, most)
-    return SpreadRunner(lease, fold, cores, most)
+        return LocalRunner
+    Crew(lease).want(max(0, most - cores()) if most else MAX_TRIALS)
+    return partial(SpreadRunner, lease)
 
 
 class SpreadRunner(Runner):
@@ -33,19 +34,22 @@ class SpreadRunner(Runner):
 
     def __init__(self, lease: Lease, fold: Fold, cores: Cores, most: int | None) -> None:
         self._crew, self._most = Crew(lease), most or MAX_TRIALS
+        self._queue, self._job = lease.service.queue, lease.job.id
         self._seconds_ahead = 0.0
         self._free: list[str] = []
         self._elsewhere: dict[int, tuple[Task, Keep]] = {}  # with a hand, or waiting for a place
         self._unplaced = 0
         self._finished: deque[Trial] = deque()
-        self._crew.want(self._most - min(self._most, cores()))
         self._cleanup = ExitStack()
         # The limit is the whole process's, so two threads must not set and restore it in turns.
         self._cleanup.enter_context(single_threaded_blas())
         # This thread must stay free, to keep the hands busy.
         background = self._cleanup.enter_context(ThreadPoolExecutor(1))
-        self._local = LocalRunner(fold, cores, most, background)
+        self._local = LocalRunner(
+            fold, cores, most, background, partial(self._queue.nudge, self._job)
+        )
         self._cleanup.callback(self._local.close)
+        self._settle()
 
     @property
     def running(self) -> int:
@@ -66,11 +70,8 @@ class SpreadRunner(Runner):
     def next_finished(self) -> Trial | None:
         room = self.room(self._seconds_ahead)
         while not self._finished:
-            pause = _SHORT_PAUSE if self._elsewhere else _LONG_PAUSE
-            if not self._local.running:
-                time.sleep(pause)
-            elif trial := self._local.next_finished(pause):
-                self._finished.append(trial)
+            self._queue.wait_for_nudge(self._job, _PAUSE)
+            self._finished += iter(partial(self._local.next_finished, 0), None)
             self._settle()
             if self.room(self._seconds_ahead) > room:
                 return None
@@ -96,10 +97,10 @@ class SpreadRunner(Runner):
 
 def work_as_hand(hand: Hand, fold: Fold, cores: Cores) -> None:
     """Until the search ends, or a queued job needs this worker. Trials that have begun are ended."""
-    began = busy_at = time.monotonic()
+    began, queue = time.monotonic(), hand.service.queue
     started: set[int] = set()
     slots, finished = 0, None
-    with closing(LocalRunner(fold, cores, None)) as local:
+    with closing(LocalRunner(fold, cores, None, on_end=partial(queue.nudge, hand.token))) as local:
         while True:
             is_wanted, held = hand.orders()
             stays = is_wanted and not jobs.ready_ids(hand.service, "models")
@@ -108,17 +109,12 @@ def work_as_hand(hand: Hand, fold: Fold, cores: Cores) -> None:
             offered = local.running + room if stays else 0
             if finished is not None or offered != slots:
                 hand.report(offered, finished)
-                slots, busy_at = offered, time.monotonic()
+                slots = offered
             if not (stays or local.running):
                 return
             started &= held
             for number in sorted(held - started)[:room]:
                 started.add(number)
                 local.start(hand.task(number))
-            in_a_hurry = time.monotonic() < busy_at + _SECONDS_IN_A_HURRY
-            pause = _SHORT_PAUSE if in_a_hurry else _LONG_PAUSE
-            if local.running:
-                finished = local.next_finished(pause)
-            else:
-                finished = None
-                time.sleep(pause)
+            if (finished := local.next_finished(0)) is None:
+                queue.wait_for_nudge(hand.token, _PAUSE)

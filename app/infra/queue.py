@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import time
 from contextlib import suppress
 from typing import Literal, TypeAlias
 
@@ -24,10 +25,16 @@ _RUN_JOB = "workers.jobs.run_job"
 _LEND_HAND = "workers.jobs.lend_hand"
 _MESSAGE_OPTIONS = {"job_timeout": -1, "result_ttl": 0, "failure_ttl": 60}
 _WORKER_SECONDS = 30
+_NUDGE_SECONDS = 60
+_POLL_SECONDS = 0.05
 
 
 def _worker_key() -> str:
     return f"recengine:worker:{socket.gethostname()}"
+
+
+def _nudge_key(name: str) -> str:
+    return f"recengine:nudge:{name}"
 
 
 class JobQueue:
@@ -38,6 +45,13 @@ class JobQueue:
 
     def invite_hand(self) -> None:
         pass
+
+    def nudge(self, name: str) -> None:
+        """Tell whoever waits under this name to look at the tables again."""
+
+    def wait_for_nudge(self, name: str, seconds: float) -> None:
+        """It may also end sooner."""
+        time.sleep(min(seconds, _POLL_SECONDS))
 
     def may_have_lost_messages(self, lane: Lane) -> bool:
         return False
@@ -73,6 +87,19 @@ class RedisQueue(JobQueue):
         with suppress(redis.RedisError):
             if (invitations := self._named("hands")).is_empty():
                 invitations.enqueue(_LEND_HAND, **_MESSAGE_OPTIONS)
+
+    def nudge(self, name: str) -> None:
+        key = _nudge_key(name)
+        with suppress(redis.RedisError):
+            self.redis.pipeline().rpush(key, 1).ltrim(key, 0, 0).expire(
+                key, _NUDGE_SECONDS
+            ).execute()
+
+    def wait_for_nudge(self, name: str, seconds: float) -> None:
+        try:
+            self.redis.blpop([_nudge_key(name)], seconds)
+        except redis.RedisError:
+            super().wait_for_nudge(name, seconds)
 
     def wake(self, lane: Lane, job_id: str) -> None:
         try:

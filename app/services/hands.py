@@ -2,6 +2,7 @@
 
 The job's worker gives a trial to a hand by writing both into the trial's row, and the hand writes
 the outcome there. Each has a lease of its own, so either can be lost without the other's trials.
+After a write, each nudges the other: the job's worker under the job's id, a hand under its token.
 """
 
 import time
@@ -57,6 +58,9 @@ class Crew:
         self._lease.update(hands_wanted=count)
         if count:
             self._service.queue.invite_hand()
+        else:
+            for token in self.roll().free:
+                self._service.queue.nudge(token)
 
     def roll(self) -> Roll:
         with self._service.database.connect() as connection:
@@ -76,7 +80,8 @@ class Crew:
         giving = update(trials).where(*own, is_willing)
         with self._lease.writing(changes_data=False) as session:
             given = session.execute(giving.values(hand=token, task=task.model_dump(mode="json")))
-            return bool(given.rowcount)
+        self._service.queue.nudge(token)
+        return bool(given.rowcount)
 
     def outcome(self, number: int) -> Trial | None:
         """None while the trial has not ended."""
@@ -177,6 +182,7 @@ class Hand:
                 outcome = {"status": finished.status, "record": finished.model_dump(mode="json")}
                 own = update(trials).where(*self._holds, trials.c.number == finished.number)
                 session.execute(own.values(hand=None, task=None, **outcome))
+        self.service.queue.nudge(self.job_id)
 
     def release(self, crashed: bool) -> bool:
         """Its trials go back to the job's worker. False if it had left already."""

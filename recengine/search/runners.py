@@ -68,12 +68,19 @@ class LocalRunner(Runner):
     """One trial at a time runs in this process, on the `background` executor if there is one.
 
     Of several at once, each has a process of its own, so one that is killed takes no other with it.
+    `on_end` is called, on any thread, whenever `next_finished` has another trial to give.
     """
 
     def __init__(
-        self, fold: Fold, cores: Cores, most: int | None, background: Executor | None = None
+        self,
+        fold: Fold,
+        cores: Cores,
+        most: int | None,
+        background: Executor | None = None,
+        on_end: Callable[[], None] = lambda: None,
     ) -> None:
-        self._fold, self._cores, self._most, self._background = fold, cores, most, background
+        self._fold, self._cores, self._most = fold, cores, most
+        self._background, self._on_end = background, on_end
         self._at_once = 1
         self._folder: SharedFolder | None = None
         self._idle: list[ProcessPoolExecutor] = []
@@ -106,6 +113,7 @@ class LocalRunner(Runner):
             future = Future()
             future.set_result(run_trial(task, self._fold, self._cores, keep))
         self._running[future] = task.trial, process
+        future.add_done_callback(lambda _: self._on_end())
 
     def next_finished(self, wait_seconds: float | None = None) -> Trial | None:
         if not (done := wait(self._running, wait_seconds, FIRST_COMPLETED).done):

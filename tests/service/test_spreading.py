@@ -13,7 +13,7 @@ from app.infra.schema import migrate
 from app.infra.settings import Settings
 from app.services import datasets, jobs
 from app.services.config import DatasetSettings
-from app.services.hands import Hand
+from app.services.hands import Crew, Hand
 from app.services.leases import Lease, LeaseLostError, fair_share
 from app.services.service import Service
 from recengine.parallel.pool import usable_cores
@@ -54,6 +54,7 @@ class Searching:
 
     def __init__(self, service, job):
         self.job, self.lease = job, Lease.claim(service, job, "first")
+        Crew(self.lease).want(9)
         self.runner = SpreadRunner(self.lease, FOLD, one_core, None)
 
     def start(self, number):
@@ -202,7 +203,7 @@ def test_a_second_worker_joins_a_job_and_ends_it_when_the_first_is_killed(postgr
         shop = Shop(deployment.start().api)
         first = deployment.processes[0]
         shop.upload(two_tastes())
-        plan = {"strategy": "random", "space": {"factors": 8, "iterations": 500}}
+        plan = {"strategy": "random", "seed": 0, "space": {"factors": 8, "iterations": 200}}
         job = shop.submit("tuning", plan | {"budget": {"trials": 5000, "seconds": 600}})
         eventually(lambda: shop.trials(job))
         deployment.start_worker()

@@ -1,7 +1,6 @@
 """Tuning and training jobs."""
 
 from contextlib import suppress
-from functools import partial
 
 from app.services.hands import Hand
 from app.services.leases import Lease, fair_share
@@ -13,7 +12,7 @@ from recengine.search.holdout import folds_of
 from recengine.search.trials import Trial
 from recengine.training import fit
 from recengine.tuning import run_study
-from workers.spreading import open_runner, work_as_hand
+from workers.spreading import call_hands, work_as_hand
 from workers.tasks.gate import Gate
 from workers.tasks.snapshots import load_snapshot, take_snapshot
 
@@ -26,18 +25,18 @@ def tune(lease: Lease) -> None:
     data, gate = plan.filters.apply(snapshot.data), Gate(lease, plan, snapshot)
     budget, earlier = plan.budget_for(data), lease.earlier_trials()
     lease.report_activity(stage="searching", metric=plan.metric, budget=budget.model_dump())
-    rival = gate.rival_in_search()
+    rival, cores = gate.rival_in_search(), fair_share(lease.service, lease.job.machine)
     study = run_study(
         data,
         plan,
-        fair_share(lease.service, lease.job.machine),
+        cores,
         earlier,
         lease.seconds_spent - snapshot.embedding_seconds,
         _Recorder(lease, plan.metric, earlier),
         lease.report_progress,
         precedents=[Trial.parse(trial) for trial in snapshot.precedents],
         active=rival.recipe if rival else None,
-        open_runner=partial(open_runner, lease),
+        open_runner=call_hands(lease, cores, plan.most_at_once),
         on_stage=lambda stage: lease.report_activity(stage=stage),
     )
     gate.adopt(study.exam, rival, study.split)
