@@ -20,6 +20,7 @@ DATA_KINDS = ("import", "undo")
 """They change the data, so later jobs wait for them."""
 
 _PRECEDENT_JOBS, _PRECEDENTS_AN_ALGORITHM = 10, 3
+_NEARLY_DONE = 0.99
 
 _earlier = jobs.alias("earlier")
 IS_READY: ColumnElement[bool] = (jobs.c.status == "queued") & ~exists().where(
@@ -93,12 +94,14 @@ def latest(session: Session, count: int, offset: int) -> list[dict[str, Any]]:
 
 def _described(service: Service, row: Row[Any]) -> dict[str, Any]:
     is_running, spent = row.status == "running", _seconds_spent(service, row)
+    progress, seconds_left = _pace(row, spent)
     return dict(row._mapping) | {
         "dataset": row.dataset_id,
+        "progress": progress,
         "activity": row.activity if is_running else None,
         "workers": is_running + row.hands,
         "seconds_spent": round(spent, 3),
-        "seconds_left": _seconds_left(row, spent) if is_running else None,
+        "seconds_left": seconds_left if is_running else None,
     }
 
 
@@ -110,13 +113,17 @@ def _seconds_spent(service: Service, job: Row[Any]) -> float:
     return float(job.seconds_spent + max(0, time.time() - renewed_at))
 
 
-def _seconds_left(job: Row[Any], spent: float) -> float | None:
-    """By the pace so far, or by the time budget if that ends first."""
-    budget = (job.activity or {}).get("budget", {})
-    guesses = [budget["seconds"] - spent] if budget.get("seconds") else []
+def _pace(job: Row[Any], spent: float) -> tuple[float, float | None]:
+    """Its progress and the seconds left: by what it has reported, or by its time budget if sooner."""
+    activity, progress, guesses = job.activity or {}, job.progress, []
+    budget = activity.get("budget", {})
+    if budget.get("seconds"):
+        allowed = budget["seconds"] + activity["embeddingSeconds"]
+        guesses.append(allowed - spent)
+        progress = max(progress, round(min(spent / allowed, _NEARLY_DONE), 3))
     if job.progress and (budget.get("trials") or not guesses):
         guesses.append(spent * (1 - job.progress) / job.progress)
-    return round(max(0, min(guesses)), 1) if guesses else None
+    return progress, round(max(0, min(guesses)), 1) if guesses else None
 
 
 def list_trials(connection: Connection, job_id: str) -> list[dict[str, Any]]:

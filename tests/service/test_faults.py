@@ -16,6 +16,7 @@ SLOW_TRIALS = {
     "strategy": "random",
     "seed": 0,
     "parallelTrials": 1,
+    "promote": "never",
     "space": {"factors": 8, "iterations": 1000},
 }
 

@@ -117,5 +117,6 @@ def test_the_registries_describe_parameters_and_ranges(api):
     als = next(entry for entry in api.ok("GET", "/v1/algorithms") if entry["name"] == "als")
     assert als["params"]["factors"]["type"] == "integer"
     assert als["space"]["factors"]["low"] < als["space"]["factors"]["high"]
+    assert als["memory"][0]["bytes"] < als["memory"][1]["bytes"]
     strategies = {entry["name"]: entry for entry in api.ok("GET", "/v1/strategies")}
     assert strategies["gp"]["options"]["acquisition"]["enum"] == ["EI", "EIps"]

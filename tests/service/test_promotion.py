@@ -106,9 +106,9 @@ def test_data_too_small_to_test_on_fails_only_a_job_that_asks_for_figures(worker
 
 def test_a_model_of_a_sample_must_match_the_active_one_on_all_the_data(shop):
     shop.train(KNN)
-    result = shop.tune("item-knn", filters={"sampleUsers": 12})
+    result = shop.tune("item-knn", filters={"sampleUsers": 3})
     assert code(result) == "worse"
-    assert result["split"]["test"]["users"] > 12 > result["split"]["validation"]["users"]
+    assert result["split"]["test"]["users"] > 3 >= result["split"]["validation"]["users"]
 
 
 def test_the_active_recipe_gets_its_properties_or_is_said_to_lack_them(shop):
@@ -160,6 +160,16 @@ def test_a_job_tells_how_it_is_going_and_what_happened(shop, monkeypatch):
     )
     names = [segment["name"] for segment in result["segments"]]
     assert names == ["lightUsers", "headItems", "tailItems"]  # everyone has eight events
+
+
+def test_a_time_budget_moves_progress_on_between_trials(shop):
+    job = shop.submit("tuning", {})
+    lease = Lease.claim(shop.service, job["id"], "here")
+    lease.report_activity(budget={"trials": None, "seconds": 900}, embeddingSeconds=100)
+    lease.update(seconds_spent=400)
+    found = shop.job(job)
+    assert (found["progress"], found["secondsLeft"]) == pytest.approx((0.4, 600), rel=0.1)
+    lease.fail("enough")
 
 
 def test_a_search_is_given_the_best_trials_of_earlier_jobs(shop):

@@ -24,7 +24,12 @@ def tune(lease: Lease) -> None:
     snapshot = take_snapshot(lease, plan.algorithms, plan.candidates, with_active=True)
     data, gate = plan.filters.apply(snapshot.data), Gate(lease, plan, snapshot)
     budget, earlier = plan.budget_for(data), lease.earlier_trials()
-    lease.report_activity(stage="searching", metric=plan.metric, budget=budget.model_dump())
+    lease.report_activity(
+        stage="searching",
+        metric=plan.metric,
+        budget=budget.model_dump(),
+        embeddingSeconds=round(snapshot.embedding_seconds, 1),
+    )
     rival, cores = gate.rival_in_search(), fair_share(lease.service, lease.job.machine)
     study = run_study(
         data,

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from app.api.management.routing import answers, guarded_router
 from recengine.algorithms.base import Algorithm
+from recengine.algorithms.footprints import footprints
 from recengine.algorithms.registry import ALGORITHMS
 from recengine.search.strategies.base import Strategy
 from recengine.search.strategies.registry import STRATEGIES
@@ -28,6 +29,7 @@ def _algorithm(algorithm: Algorithm[Any]) -> dict[str, Any]:
         "name": algorithm.name,
         "summary": algorithm.summary,
         "needs": list(algorithm.needs),
+        "uses": list(algorithm.uses),
         "predictsRatings": bool(algorithm.predicts_ratings),
         "params": _fields(algorithm.params),
         "space": {name: range_.model_dump(mode="json") for name, range_ in ranges.items()},
@@ -40,8 +42,12 @@ def _strategy(strategy: type[Strategy]) -> dict[str, Any]:
 
 @router.get("/algorithms", responses=answers([_algorithm(ALGORITHMS["popular"])]))
 def list_algorithms() -> list[dict[str, Any]]:
-    """Each with its parameters as JSON Schema, and the ranges that tuning searches by default."""
-    return [_algorithm(algorithm) for algorithm in ALGORITHMS.values()]
+    """Each with its parameters as JSON Schema, the ranges that tuning searches by default, and the
+    `memory` that training with the defaults takes."""
+    return [
+        _algorithm(algorithm) | {"memory": [each._asdict() for each in footprints()[name]]}
+        for name, algorithm in ALGORITHMS.items()
+    ]
 
 
 @router.get("/strategies", responses=answers([_strategy(STRATEGIES["gp"])]))
