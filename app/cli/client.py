@@ -13,7 +13,7 @@ from urllib.parse import quote
 import httpx
 import platformdirs
 
-from app.cli.exits import CommandError, Exit
+from app.cli.exits import CommandError, Exit, in_command_line_terms
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 _TIMEOUT = httpx.Timeout(600, connect=10)
@@ -140,7 +140,7 @@ class Client:
         status, answer = response.status_code, self._json_of(response)
         if not isinstance(answer, dict) or not {"statusCode", "message"} <= answer.keys():
             return self._stranger(response)
-        message = str(answer["message"])
+        message = in_command_line_terms(str(answer["message"]))
         if status == 401:
             message = (
                 f"The service at {self.url} refused the key in {self._key_origin}. Set "

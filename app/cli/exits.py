@@ -6,14 +6,22 @@ from typing import Any
 
 import click
 
-from app.cli.output import printable
+from app.cli import output
 
-# A camelCase word, or any word that is given a value; but none in quotes, which is a user's.
-_FIELD = re.compile(r"(?<![\w'\"./-])[a-z]+(?:(?:[A-Z][a-z]+)+\b|(?==))")
+# A word that is in camelCase, follows "set", or is given a value. One in quotes is a user's.
+_FIELD = re.compile(
+    r"""(?<![\w'"./-])
+    (?P<field> [a-z]+(?:[A-Z][a-z]+)+\b | (?<=[Ss]et\ )[a-z]+\b | [a-z]+(?==) )
+    (?P<equals>=)?""",
+    re.VERBOSE,
+)
+_CATALOGUE_FLAGS = ("--types", "--set-separator")
 _REWORDINGS = {
-    r"Register it with POST /v1/datasets": "See 'recengine datasets list' or 'create'",
+    r"Register it with POST /v1/datasets": "'recengine datasets' lists and creates them",
     r"GET /v1/datasets/([\w.-]+)/(models|jobs|imports|sources)\b": r"'recengine \2 list \1'",
-    r"set cascadeCreate to true": "add --set cascadeCreate=true",
+    r"GET /v1/datasets/\{id\}/jobs": "'recengine jobs list DATASET'",
+    r" curl -d removes line breaks: .*": "",
+    r"set cascadeCreate to true": "add --set 'cascadeCreate=true'",
     r"GET /v1/(algorithms|strategies)\b": r"'recengine \1'",
 }
 
@@ -30,32 +38,44 @@ class Exit(IntEnum):
 
 class CommandError(click.ClickException):
     def __init__(self, message: str, code: Exit = Exit.REFUSED, status: int | None = None) -> None:
-        super().__init__(printable(in_command_line_terms(message)))
+        super().__init__(output.printable(message))
         self.exit_code = code  # type: ignore[misc]
         self.status = status
         """Of the HTTP answer, if there was one."""
+
+    def show(self, file: Any = None) -> None:
+        output.note(f"Error: {self.message}")
 
 
 def raise_for_job(job: dict[str, Any]) -> None:
     if job["status"] in ("failed", "cancelled"):
         ending = f"failed: {job['error']}" if job["status"] == "failed" else "was cancelled."
-        raise CommandError(f"The {job['kind']} job {ending}", Exit.JOB_FAILED)
+        request = job["request"]
+        what = f"import of {request['name']}" if request.get("name") else f"{job['kind']} job"
+        message = in_command_line_terms(f"The {what} {ending}", request.get("kind"))
+        raise CommandError(message, Exit.JOB_FAILED)
     promotion = (job["result"] or {}).get("promotion") or {}
     if promotion.get("belowFloor"):
-        raise CommandError(promotion["reason"], Exit.BELOW_FLOOR)
+        raise CommandError(output.sentences(promotion["reason"])[0], Exit.BELOW_FLOOR)
 
 
 def flag_for(field: str) -> str:
     return "--" + re.sub("[A-Z]", lambda capital: f"-{capital[0].lower()}", field)
 
 
-def in_command_line_terms(message: str) -> str:
-    """The service's messages name fields and routes, where this user has options and commands."""
+def in_command_line_terms(message: str, kind: str | None = None) -> str:
+    """The service's messages name fields and routes, where this user has options and commands.
+
+    `kind` is that of the file which the message is about: `tune` takes several at once.
+    """
     context = click.get_current_context(silent=True)
     flags = [param.opts[0] for param in context.command.params] if context else []
 
     def as_flag(match: re.Match[str]) -> str:
-        return flag_for(match[0]) if flag_for(match[0]) in flags else match[0]
+        field, equals = match["field"], match["equals"] or ""
+        if f"--{kind}-option" in flags and flag_for(field) in (*flags, *_CATALOGUE_FLAGS):
+            return f"--{kind}-option {field}{equals or '=...'}"
+        return flag_for(field) + equals if flag_for(field) in flags else match[0]
 
     for pattern, rewording in _REWORDINGS.items():
         message = re.sub(pattern, rewording, message)

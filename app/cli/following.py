@@ -1,6 +1,5 @@
 """Waiting for a job."""
 
-import signal
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +16,9 @@ _LONGEST_OUTAGE_SECONDS = 60  # a job outlives a restart of the service
 
 
 def see_through(client: "Client", job: dict[str, Any], detach: bool = False) -> dict[str, Any]:
-    """Follow a job that this command started. Ctrl+C or SIGTERM cancels it."""
+    """Follow a job that this command started. An interrupt cancels it."""
     if detach:
         return job
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return follow(client, job)
     except KeyboardInterrupt:
@@ -28,8 +26,6 @@ def see_through(client: "Client", job: dict[str, Any], detach: bool = False) -> 
         if job["status"] == "cancelled":
             output.note(f"Cancelled the {job['kind']} job.")
         raise
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 def _cancel(client: "Client", job: dict[str, Any]) -> Any:
@@ -72,5 +68,5 @@ def state_of(job: dict[str, Any]) -> str:
     if best := activity.get("best"):
         parts.append(f"best {best['algorithm']} {output.figure(best['value'])}")
     if job.get("secondsLeft") is not None:
-        parts.append(f"{output.duration(job['secondsLeft'])} left")
+        parts.append(f"{output.duration(round(job['secondsLeft']))} left")
     return ", ".join(parts)

@@ -2,9 +2,10 @@
 
 import json
 import re
+import signal
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from functools import reduce, wraps
 from typing import Any, TypeAlias
 
@@ -106,6 +107,16 @@ def assigned(changes: Assignments, base: Mapping[str, Any] | None = None) -> dic
     return result
 
 
+@contextmanager
+def _interrupted_by_sigterm() -> Iterator[None]:
+    """That is how a CI runner stops a command, which should tidy up as after Ctrl+C."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
 def client_command(
     report: Callable[[Any], None], check: Callable[[Any], None] | None = None
 ) -> Decorator:
@@ -120,7 +131,7 @@ def client_command(
         def run(as_json: bool, **options: Any) -> None:
             from app.cli.client import Client  # noqa: PLC0415 (--help does without httpx)
 
-            with closing(Client.from_environment()) as client:
+            with closing(Client.from_environment()) as client, _interrupted_by_sigterm():
                 answer = command(client, **options)
             (output.as_json if as_json else report)(answer)
             if check:

@@ -79,11 +79,19 @@ def duration(seconds: float) -> str:
         return f"{minutes // 60} h {minutes % 60} min"
     if minutes:
         return f"{minutes} min {rest} s"
-    return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    if isinstance(seconds, int) or seconds >= 10:
+        return f"{rest} s"
+    return f"{seconds:.{2 if seconds < 1 else 1}f} s"
 
 
 def local_time(moment: str) -> str:
-    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M")
+    time = datetime.fromisoformat(moment).astimezone()
+    is_this_year = time.year == datetime.now(time.tzinfo).year
+    return time.strftime("%b %d %H:%M" if is_this_year else "%b %d %Y")
+
+
+def sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) (?=[A-Z])", text)
 
 
 def console_on(stream: TextIO) -> "Console":

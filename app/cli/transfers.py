@@ -60,6 +60,8 @@ def name_of(file: Path) -> str:
 
 
 def upload(client: "Client", route: str, dataset: str, file: Path, query: Mapping[str, Any]) -> Any:
+    # A wrong key or dataset is otherwise only seen once the whole file is sent.
+    client.ask("GET", "/v1/datasets/{}/imports", dataset, query={"count": 1})
     with _reading(file) as (stream, size), progress.showing("Upload") as update:
         pieces = _counted(_pieces(stream, file, size), size, update)
         return client.ask("POST", route, dataset, query=query, content=pieces, size=size)
@@ -69,8 +71,10 @@ def upload(client: "Client", route: str, dataset: str, file: Path, query: Mappin
 def writing(file: Path) -> Iterator[BinaryIO]:
     """A file gets its name only once it is whole, so a failure leaves an earlier one as it was."""
     if file == STANDARD_STREAM:
-        if sys.stdout.isatty() or click.get_current_context().params["as_json"]:
-            raise click.UsageError("The file - is for a pipe, and cannot go with --json.")
+        if sys.stdout.isatty():
+            raise click.UsageError("Name a file, or add a pipe: raw data can upset a terminal.")
+        if click.get_current_context().params["as_json"]:
+            raise click.UsageError("The file - cannot go with --json: both are standard output.")
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
     elif file.exists() and not file.is_file():

@@ -143,6 +143,7 @@ def test_options_override_a_plan_and_reach_the_job(cli, shop, tmp_path):
     plan = {"budget": {"trials": 9, "seconds": 50}, "space": {"iterations": 1}, "seed": 4}
     (tmp_path / "plan").write_text(json.dumps(plan))
     options = "--split", "random", "--set", "split.share=0.2", "--seed", 0, "--metric", "recall@5"
+    options += "--set", "tradeOff=coverage@5"
     job = cli.json("tune", "--dataset", shop.id, "--plan", tmp_path / "plan", *QUICK, *options)
     assert job["request"] == {
         "algorithms": ["als"],
@@ -151,8 +152,11 @@ def test_options_override_a_plan_and_reach_the_job(cli, shop, tmp_path):
         "space": {"iterations": 1, "factors": 4},
         "split": {"method": "random", "share": 0.2},
         "metric": "recall@5",
+        "tradeOff": "coverage@5",
         "seed": 0,
     }
+    front = re.search("front: recengine (.*)", cli("jobs", "show", job["id"]).stdout)[1]
+    assert cli(*front.split()).stdout.split()[2:4] == ["recall@5", "coverage@5"]
 
 
 def test_files_of_one_name_in_two_folders_make_two_datasets(postgres, tmp_path):
@@ -173,6 +177,8 @@ def test_a_failed_import_exits_with_3_and_names_the_option_to_set(cli, shop):
     ended = cli(*words, stdin=table, code=3)
     assert json.loads(ended.stdout)["status"] == "failed"
     assert "--user-column" in ended.stderr
+    ended = cli(*words[:1], *words[2:], "--items", "-", stdin="1,2.5\n2,3.5\n", code=3)
+    assert ("--items-option header=" in ended.stderr, "--header" in ended.stderr) == (True, False)
     cli("imports", "add", shop.id, "-", "--user-column=who", "--item-column=what", stdin=table)
     assert shop.counts() == (1, 1, 1)
 
@@ -208,7 +214,7 @@ def test_a_dataset_is_changed_and_deleted_only_when_confirmed(cli):
     assert tokens["publicToken"] in cli("datasets", "tokens", name).stdout
     assert "--yes" in cli("datasets", "delete", name, code=2).stderr
     cli("datasets", "delete", name, "--yes")
-    assert "recengine datasets list" in cli("datasets", "show", name, code=1).stderr
+    assert "'recengine datasets'" in cli("datasets", "show", name, code=1).stderr
 
 
 def test_a_scenario_shapes_lists_and_explanations(cli, tuned):
@@ -369,7 +375,8 @@ def test_a_file_is_sent_in_pieces_and_refused_if_it_changes(cli, shop, tmp_path,
     for text in (two_tastes(likes=9), two_tastes(likes=2)):
 
         def rewrite_first(*arguments, text=text, **options):
-            file.write_text(text)
+            if "content" in options:
+                file.write_text(text)
             return ask(*arguments, **options)
 
         monkeypatch.setattr(Client, "ask", rewrite_first)

@@ -46,10 +46,14 @@ def follow(client: "Client", job: str) -> Any:
 @jobs.command()
 @JOB
 @click.option("--best", type=click.IntRange(1), metavar="N", help="Only the best N, in that order.")
+@click.option("--show", metavar="METRIC", multiple=True, help="Print this too, or the latency.")
 @client_command(reports.trials)
-def trials(client: "Client", job: str, best: int | None) -> Any:
+def trials(client: "Client", job: str, best: int | None, show: tuple[str, ...]) -> Any:
     """List a tuning job's trials, with their figures on the validation data."""
     tried = client.ask("GET", "/v1/jobs/{}/trials", job)
+    if measured := dict.fromkeys(name for trial in tried for name in trial["metrics"]):
+        for name in show:
+            click.Choice([*measured, "latency"]).convert(name, None, None)
     if best is None:
         return tried
     scored = (trial for trial in tried if trial["score"] is not None)

@@ -100,6 +100,7 @@ def _start(client: "Client", route: str, dataset: str, body: Any, detach: bool) 
     job = client.ask("POST", route, dataset, body=body)
     if not detach:
         output.note(f"Started the {job['kind']} job {job['id']}.")
+        output.note("")
     return see_through(client, job, detach)
 
 

@@ -16,7 +16,12 @@ def stored(job: dict[str, Any]) -> None:
         users, items = (output.counted(report[f"{noun}s"], noun) for noun in ("user", "item"))
         what += f" of {users} with {items}"
     output.say(f"Imported {what}{f' from {origin}' if origin else ''}.", style="bold")
-    output.facts([*_reading(report), *_remarks(report), *_meeting(report)], indent=2)
+    remarks = _reworded([*_remarks(report), *_meeting(report)], kind)
+    output.facts([*_reading(report), *remarks], indent=2)
+
+
+def _reworded(remarks: list[tuple[str, str]], kind: str) -> list[tuple[str, str]]:
+    return [(label, in_command_line_terms(remark, kind)) for label, remark in remarks]
 
 
 def _reading(report: dict[str, Any]) -> list[tuple[str, Any]]:
@@ -43,23 +48,28 @@ def _remarks(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "merged", _rows(merged, "the same event again", report.get("mergedExamples", []))
     for skipped in report.get("skipped", ()):
         yield "skipped", _rows(skipped["rows"], skipped["reason"], skipped["examples"])
-    for unused in report.get("skippedColumns", ()):
-        yield "unused", f"{unused['column']}: {in_command_line_terms(unused['reason'])}"
+    unused = report.get("skippedColumns", ())
+    for reason in dict.fromkeys(entry["reason"] for entry in unused):
+        names = ", ".join(entry["column"] for entry in unused if entry["reason"] == reason)
+        yield "unused", f"{names}: {reason}"
     notes = [rule["message"] for rule in report.get("applied", ())]
     notes += [f"{p['name']}: {p['note']}" for p in report.get("properties", ()) if p.get("note")]
     for note in notes:
-        yield "note", in_command_line_terms(note)
+        yield "note", note
 
 
 def _meeting(report: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """How the file relates to what the dataset had."""
+    overlaps = {side: met for side, met in report.get("overlap", {}).items() if met}
+    known = [f"{met['shared']:,} of its {met['ids']:,} {side}" for side, met in overlaps.items()]
     if repeated := report.get("repeated"):
-        changed = f", {report['changed']:,} with another value" if report["changed"] else ""
-        yield "known", f"{output.counted(repeated, 'interaction')}{changed}"
-    for side, overlap in (report.get("overlap") or {}).items():
-        if overlap:
-            cause = f". {in_command_line_terms(overlap['cause'])}" if overlap["cause"] else ""
-            yield "known", f"{overlap['shared']:,} of its {overlap['ids']:,} {side}{cause}"
+        changed = f" ({report['changed']:,} with another value)" if report["changed"] else ""
+        known.append(output.counted(repeated, "interaction") + changed)
+    if known:
+        yield "had before", ", ".join(known)
+    for met in overlaps.values():
+        if met["cause"]:
+            yield "warning", met["cause"]
 
 
 def undone(job: dict[str, Any]) -> None:
@@ -82,20 +92,18 @@ def listing(imports: list[dict[str, Any]]) -> None:
         output.say("There are no imports.")
         return
     output.table(
-        ["=job", "from", "=rows", "=status", "imported"],
+        ["=job", "from", "=holds", "=imported"],
         (
-            [
-                entry["id"],
-                entry["name"] or entry["source"],
-                output.counted(
-                    entry["report"].get(entry["kind"], 0), entry["kind"].removesuffix("s")
-                ),
-                entry["status"],
-                output.local_time(entry["createdAt"]),
-            ]
-            for entry in imports
+            [e["id"], e["name"] or e["source"], _holdings(e), output.local_time(e["createdAt"])]
+            for e in imports
         ),
     )
+
+
+def _holdings(entry: dict[str, Any]) -> str:
+    kind, status = entry["kind"], entry["status"]
+    noun = "event" if kind == "interactions" else kind.removesuffix("s")
+    return output.counted(entry["report"].get(kind, 0), noun) if status == "stored" else status
 
 
 def preview(answer: dict[str, Any]) -> None:
@@ -118,7 +126,7 @@ def preview(answer: dict[str, Any]) -> None:
         output.say()
         if not answer["complete"]:
             output.say(f"In the first {output.counted(answer['report']['rows'], 'row')}:")
-        output.facts(remarks)
+        output.facts(_reworded(remarks, answer["kind"]))
 
 
 def _use(column: dict[str, Any]) -> Any:
@@ -127,7 +135,9 @@ def _use(column: dict[str, Any]) -> Any:
 
 def raise_for_question(answer: dict[str, Any]) -> None:
     if question := answer["question"]:
-        choices = ", ".join(map(shlex.quote, question["choices"]))
-        is_told = all(choice in question["message"] for choice in question["choices"])
+        choices, columns = ", ".join(map(shlex.quote, question["choices"])), answer["columns"]
+        is_told = question["choices"] == [column["name"] for column in columns] or all(
+            choice in question["message"] for choice in question["choices"]
+        )
         offer = "" if is_told else f" {flag_for(question['option'])} may be: {choices}."
-        raise CommandError(question["message"] + offer)
+        raise CommandError(in_command_line_terms(question["message"]) + offer)

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
+import click
+
 from app.cli import output
 from app.cli.following import UNFINISHED, state_of
 from app.cli.reports import imports, models, tuning
@@ -74,21 +76,33 @@ def trials(tried: list[dict[str, Any]]) -> None:
         output.say("There are no trials.")
         return
     metric = _tuned_metric(tried)
+    others = click.get_current_context().params["show"]
     output.table(
-        [">trial", "=algorithm", f">{metric}", ">took", "parameters"],
+        [
+            ">trial",
+            "=algorithm",
+            *(f">{name}" for name in (metric, *others)),
+            ">took",
+            "parameters",
+        ],
         (
             [
                 trial["number"],
                 trial["algorithm"],
-                output.figure(trial["metrics"][metric])
-                if metric in trial["metrics"]
-                else trial["status"],
+                _figure(trial, metric) if trial["status"] == "succeeded" else trial["status"],
+                *(_figure(trial, name) for name in others),
                 None if trial["seconds"] is None else output.duration(trial["seconds"]),
                 " ".join([models.parameters(trial), *(f"({why})" for why in _remarks(trial))]),
             ]
             for trial in tried
         ),
     )
+
+
+def _figure(trial: dict[str, Any], name: str) -> str:
+    if name == "latency" and trial["latencyMs"] is not None:
+        return f"{trial['latencyMs']:.2f} ms"
+    return output.figure(trial["metrics"].get(name))
 
 
 def _remarks(trial: dict[str, Any]) -> list[str]:

@@ -4,15 +4,6 @@ from typing import Any
 
 from app.cli import output
 
-BASELINES = {"active": "previous model", "popularity": "popularity", "meanRating": "mean rating"}
-
-_VERDICTS = {
-    "better": "Better than",
-    "level": "Level with",
-    "worse": "Worse than",
-    "unclear": "Too few users to compare it with",
-}
-
 
 def parameters(recipe: dict[str, Any]) -> str:
     if members := recipe["params"].get("members"):
@@ -27,23 +18,19 @@ def recipe_facts(recipe: dict[str, Any]) -> dict[str, str]:
     return {name: fact for name, fact in facts.items() if fact}
 
 
-def interval(ends: list[float] | None) -> str | None:
+def _interval(ends: list[float] | None) -> str | None:
     return f"{output.figure(ends[0])} to {output.figure(ends[1])}" if ends else None
 
 
-def comparisons(compared: list[dict[str, Any]]) -> None:
-    for comparison in compared:
-        ends, against = comparison["interval"], BASELINES[comparison["against"]]
-        spread = f" (95% interval {ends[0]:+.4f} to {ends[1]:+.4f})" if ends else ""
-        article = "" if against == "popularity" else "the "
-        output.say(
-            f"{_VERDICTS[comparison['verdict']]} {article}{against}: "
-            f"{comparison['metric']} {comparison['difference']:+.4f}{spread}."
-        )
+def promotion(decided: dict[str, Any]) -> None:
+    decision, *evidence = output.sentences(decided["reason"])
+    output.say(decision, style="bold green" if decided["promoted"] else "bold yellow")
+    for sentence in evidence:
+        output.say(sentence)
 
 
 def _main_figure(model: dict[str, Any]) -> str | None:
-    metric = (model.get("evaluation") or {}).get("metric") or next(iter(model["metrics"]), None)
+    metric = (model["evaluation"] or {}).get("metric") or next(iter(model["metrics"]), None)
     return metric and f"{metric} {output.figure(model['metrics'][metric])}"
 
 
@@ -71,20 +58,20 @@ def listing(models: list[dict[str, Any]]) -> None:
 def details(model: dict[str, Any]) -> None:
     facts = {"model": model["id"], "active": model["active"]} | recipe_facts(model)
     facts |= {"trained": output.local_time(model["createdAt"]), "job": model["job"]}
-    if promotion := model.get("promotion"):
-        facts["promotion"] = promotion["reason"]
     output.facts(facts)
-    evaluation = model.get("evaluation") or {}
+    evaluation = model["evaluation"] or {}
     if model["metrics"]:
         output.say()
         output.table(
             ["=on test data", ">", ">95% interval"],
             (
-                [name, output.figure(value), interval(evaluation.get("intervals", {}).get(name))]
+                [name, output.figure(value), _interval(evaluation.get("intervals", {}).get(name))]
                 for name, value in model["metrics"].items()
             ),
         )
-        comparisons(evaluation.get("comparisons", []))
+    if model["promotion"]:
+        output.say()
+        promotion(model["promotion"])
 
 
 def now_active(model: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 from app.cli import output
 from app.cli.reports import models
 
+_BASELINES = {"active": "active recipe", "popularity": "popularity", "meanRating": "mean rating"}
 _MINOR_METRICS = ("capped-recall", "map", "mrr", "precision")
 _LEAST_IMPORTANCE = 0.05
 
@@ -12,8 +13,8 @@ _LEAST_IMPORTANCE = 0.05
 def report(job: dict[str, Any]) -> None:
     result = job["result"]
     if result.get("tried"):
-        _search(result)
-    output.say()
+        _search(job)
+        output.say()
     output.facts({"model": result["modelId"]} | models.recipe_facts(result) | _influences(result))
     if "test" in result:
         output.say()
@@ -22,10 +23,10 @@ def report(job: dict[str, Any]) -> None:
     _ending(job["dataset"], result)
 
 
-def _search(result: dict[str, Any]) -> None:
-    output.say()
+def _search(job: dict[str, Any]) -> None:
+    result = job["result"]
     output.table(
-        ["=tried", ">trials", ">took", f">best {result['metric']} on validation data"],
+        ["=tried", ">trials", ">took", f">best {result['metric']} (validation)"],
         (
             [t["algorithm"], t["trials"], output.duration(t["seconds"]), output.figure(t["best"])]
             for t in result["tried"]
@@ -34,7 +35,8 @@ def _search(result: dict[str, Any]) -> None:
     for note in result.get("notes", ()):
         output.say(note, style="dim")
     if front := result.get("front"):
-        output.say(f"The trials on the Pareto front: {output.shown(front)}.")
+        words = "jobs", "trials", job["id"], "--show", job["request"]["tradeOff"]
+        output.suggest(f"Trials {output.shown(front)} are on the Pareto front", *words)
 
 
 def _influences(result: dict[str, Any]) -> dict[str, Any]:
@@ -50,30 +52,27 @@ def _influences(result: dict[str, Any]) -> dict[str, Any]:
 
 def _figures(result: dict[str, Any]) -> None:
     test, metric, split = result["test"], result["metric"], result["split"]
-    names = {"model": "this model"} | {k: v for k, v in models.BASELINES.items() if k in test}
+    names = {"model": "this model"} | {k: v for k, v in _BASELINES.items() if k in test}
     others = [m for m in test["model"] if m != metric and not m.startswith(_MINOR_METRICS)]
-    rows = [[m, *(output.figure(test[name].get(m)) for name in names)] for m in (metric, *others)]
-    rows += [
-        [
-            f"{segment['metric']}, {segment['description']}",
-            *(output.figure(segment["values"].get(name)) for name in names),
-        ]
-        for segment in result.get("segments", ())
+
+    def row(label: str, values: dict[str, float]) -> list[str]:
+        return [label, *(output.figure(values.get(name)) for name in names)]
+
+    rows = [row(m, {name: test[name].get(m) for name in names}) for m in (metric, *others)]
+    rows[1:1] = [
+        row(("  " if s["metric"] == metric else f"{s['metric']}, ") + s["description"], s["values"])
+        for s in result.get("segments", ())
     ]
     users = output.counted(split["test"]["users"], "user")
     output.table(
-        [f"on test data ({users}, split: {split['method']})", *(f">{n}" for n in names.values())],
+        [f"test ({users}, {split['method']} split)", *(f">{n}" for n in names.values())],
         rows,
     )
-    if compared := result.get("comparisons"):
-        output.say()
-        models.comparisons(compared)
 
 
 def _ending(dataset: str, result: dict[str, Any]) -> None:
-    promotion = result.get("promotion") or {}
-    plain = "It is live." if result["active"] else "It is stored, and not live."
-    output.say(promotion.get("reason", plain), style="bold green" if result["active"] else "bold")
+    if "promotion" in result:
+        models.promotion(result["promotion"])
     if result["active"]:
         output.suggest("Try it", "recommend", dataset, "USER")
     else:
