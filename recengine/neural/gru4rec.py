@@ -50,11 +50,27 @@ def top1(scores: Tensor, places: Tensor) -> Tensor:
 
 
 def bpr_max(scores: Tensor, places: Tensor, regularization: float) -> Tensor:
-    """Each negative counts by its softmax among the negatives, so the hardest matter most."""
-    scores = functional.elu(scores)
-    shares = scores.scatter(1, places, torch.finfo().min).softmax(1)
-    wins = (shares * (scores.gather(1, places) - scores).sigmoid()).sum(1)
-    return (regularization * (shares * scores.square()).sum(1) - (wins + _TINY).log()).mean()
+    """Each negative counts by its softmax among the negatives, so the hardest matter most.
+
+    The gradient is worked out here and in place, since autograd's takes as long as the network.
+    """
+    with torch.no_grad():
+        bent = functional.elu(scores)
+        own = bent.gather(1, places)
+        shares = bent.scatter_(1, places, torch.finfo().min).softmax(1)
+        beaten = torch.sub(own, bent.scatter_(1, places, own)).sigmoid_()
+        slopes = shares * beaten
+        wins = slopes.sum(1, keepdim=True) + _TINY
+        slopes.mul_(beaten).div_(-wins)
+        own_slopes = -slopes.sum(1, keepdim=True) - 1
+        weighted = torch.mul(shares, bent, out=beaten)
+        slopes.add_(weighted, alpha=2 * regularization)
+        squares = weighted.mul_(bent).sum(1, keepdim=True)
+        slopes.add_(weighted, alpha=regularization).addcmul_(shares, 1 - regularization * squares)
+        slopes.scatter_(1, places, own_slopes).mul_(bent.add_(1).clamp_(max=1))
+        loss = (regularization * squares - wins.log()).mean()
+    tangent = scores.flatten().dot(slopes.flatten()) / len(scores)
+    return loss + (tangent - tangent.detach())
 
 
 class SessionNetwork:

@@ -148,6 +148,12 @@ def test_the_ranking_losses_are_the_papers_and_leave_the_target_out_of_the_negat
     assert bpr_max(scores, place, 0.5).item() == pytest.approx(expected)
 
 
+def test_the_gradient_of_bpr_max_is_that_of_its_value():
+    scores = torch.tensor(2 * np.random.default_rng(0).standard_normal((4, 6)), requires_grad=True)
+    places = torch.tensor([[0], [5], [2], [2]])
+    assert torch.autograd.gradcheck(lambda values: bpr_max(values, places, 0.5), scores)
+
+
 def test_dropout_is_the_share_dropped_and_not_the_share_kept():
     advance, batch = trainer_of().network.advance, lane(np.arange(200) % ITEMS)
     whole, thinned = advance(batch), advance(batch, dropout=0.2)
