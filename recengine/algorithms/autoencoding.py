@@ -17,9 +17,11 @@ class AutoencoderParams(NetworkParams):
     hidden_size: Annotated[
         int, Field(ge=1, le=4096), Searched(Interval(low=32, high=512, log=True, integer=True))
     ] = 256
+    """Units in each hidden layer."""
     depth: Annotated[int, Field(ge=1, le=8)] = 1
     """Hidden layers."""
     activation: Squashing = "sigmoid"
+    """Of the hidden layers."""
     regularization: Annotated[float, Field(ge=0, le=1e6)] = 50
     """lambda, beside the loss summed over all cells."""
 

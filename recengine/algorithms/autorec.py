@@ -42,8 +42,11 @@ class AutorecParams(AutoencoderParams):
     regularization: Annotated[
         float, Field(ge=0, le=1e6), Searched(Interval(low=10, high=300, log=True))
     ] = 80
+    """lambda, beside the loss summed over all cells."""
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 256
+    """At most; small data is cut into smaller batches."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 20
+    """Epochs."""
 
 
 class AutorecTrainer(Trainer):

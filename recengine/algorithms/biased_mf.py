@@ -29,12 +29,15 @@ class BiasedMfParams(Params):
     factors: Annotated[
         int, Field(ge=1, le=1024), Searched(Interval(low=4, high=128, log=True, integer=True))
     ] = 32
+    """The length of each user's and item's vector."""
     regularization: Annotated[
         float, Field(ge=0.001, le=1e6), Searched(Interval(low=0.3, high=5, log=True))
     ] = 1.2
+    """A vector's penalty, which `count_power` scales."""
     count_power: Annotated[float, Field(ge=0, le=1)] = 0.5
     """A row's penalty grows with its number of ratings, raised to this power."""
     solver: Literal["als", "sgd", "ccd++"] = "als"
+    """All three minimise the same objective. Only `als` uses several cores."""
     learning_rate: Annotated[float, Field(gt=0, le=10)] = 0.03
     """Of `sgd`, the only solver that has one. It falls to zero over the training."""
     periods: Annotated[int, Field(ge=0, le=365)] = 0

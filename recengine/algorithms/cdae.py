@@ -33,10 +33,13 @@ class CdaeParams(AutoencoderParams):
     hidden_size: Annotated[
         int, Field(ge=1, le=4096), Searched(Interval(low=32, high=512, log=True, integer=True))
     ] = 128
+    """Units in each hidden layer."""
     noise: Literal["dropout", "gaussian"] = "dropout"
+    """Whether likes are dropped in training, or have Gaussian noise added."""
     corruption: Annotated[float, Field(ge=0, le=0.95), Searched(Interval(low=0.1, high=0.9))] = 0.5
     """q, the share of likes that is dropped. Gaussian noise has the same variance, q / (1 - q)."""
     loss: Loss = "logistic"
+    """Of each liked or drawn item's output."""
     negatives: Annotated[int, Field(ge=1, le=100)] = 3
     """Items drawn for each like. A draw that the user likes is discarded."""
     user_node: bool = True
@@ -44,10 +47,13 @@ class CdaeParams(AutoencoderParams):
     regularization: Annotated[
         float, Field(ge=0, le=1e6), Searched(Interval(low=0.1, high=30, log=True))
     ] = 3
+    """lambda, beside the loss summed over all cells."""
     learning_rate: Annotated[float, rate_by_optimizer(adam=0.01, adagrad=0.05, sgd=1)]
     """By default 0.01 for `adam`, 0.05 for `adagrad` and 1 for `sgd`. It falls to zero."""
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 256
+    """At most; small data is cut into smaller batches."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 15
+    """Epochs."""
 
     @model_validator(mode="after")
     def _check_depth(self) -> Self:

@@ -51,7 +51,9 @@ class CdlParams(NetworkParams, FeatureParams, AlsParams):
     """Hidden layers between the features and the factors. The decoder has as many. With none, the
     network is linear, and the three other settings of hidden layers have nothing to apply to."""
     hidden_size: Annotated[int, Field(ge=1, le=8192)] = 256
+    """Units in each hidden layer."""
     activation: Activation = "relu"
+    """Of the hidden layers."""
     hash_size: Annotated[int, Field(ge=2, le=2**24)] = 2**15
     """How many columns the tokens are hashed to. Only those in use take memory."""
     min_items: Annotated[int, Field(ge=1)] = 2

@@ -35,6 +35,7 @@ class CfnParams(AutorecParams):
     regularization: Annotated[
         float, Field(ge=0, le=1e6), Searched(Interval(low=5, high=200, log=True))
     ] = 40
+    """lambda, beside the loss summed over all cells."""
 
     @model_validator(mode="after")
     def _check_loss(self) -> Self:

@@ -44,6 +44,7 @@ class DcfParams(Params):
     factors: Annotated[
         int, Field(ge=1, le=1024), Searched(Interval(low=8, high=128, log=True, integer=True))
     ] = 32
+    """The length of each user's and item's vector."""
     regularization: Annotated[
         float, Field(ge=0.01, le=1e6), Searched(Interval(low=0.4, high=4, log=True))
     ] = 1.2
@@ -63,6 +64,7 @@ class DcfParams(Params):
     side_size: Annotated[int, Field(ge=1, le=2048)] = 128
     """At most how many features of each side's properties are used."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 12
+    """Passes over the users and the items."""
 
 
 def masked_moments(features: Array, masking: float) -> tuple[Array, Array]:

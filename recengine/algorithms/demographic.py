@@ -22,6 +22,7 @@ from recengine.search.ranges import Interval, Range
 
 class DemographicParams(FeatureParams):
     neighbours: Neighbours = 500
+    """How many of the most similar users count."""
     idf_power: Annotated[float, Field(ge=0, le=4), Searched(Interval(low=0, high=2))] = 0
     """At 0 a rare value, such as a postcode, counts no more than a common one."""
 

@@ -45,7 +45,9 @@ class Gru4RecParams(NetworkParams):
     ] = 100
     """Of each layer's state, and of an item's vector."""
     layers: Annotated[int, Field(ge=1, le=8)] = 1
+    """Stacked GRU layers."""
     loss: Literal["cross-entropy", "bpr-max", "top1"] = "bpr-max"
+    """How a click's score is compared with those of its negatives."""
     score_regularization: Annotated[float, Field(ge=0, le=100)] = 0.5
     """For `bpr-max`: the weight of the negatives' squared scores."""
     negatives: Annotated[int, Field(ge=0, le=65_536)] = 512

@@ -38,6 +38,7 @@ class NetworkParams(Params):
     batch_size: Annotated[int, Field(ge=1, le=65_536)] = 1024
     """At most; small data is cut into smaller batches."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 10
+    """Epochs."""
 
 
 @contextmanager

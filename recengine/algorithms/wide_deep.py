@@ -48,6 +48,7 @@ class WideDeepParams(NetworkParams):
     depth: Annotated[int, Field(ge=1, le=8)] = 2
     """The deep part's hidden layers."""
     hidden_size: Annotated[int, Field(ge=1, le=8192)] = 64
+    """Units in each of them."""
     dropout: Annotated[float, Field(ge=0, le=0.95)] = 0
     """The share of the hidden layers' units that is dropped in training."""
     crosses: Annotated[int, Field(ge=1, le=1000)] = 32
@@ -69,6 +70,7 @@ class WideDeepParams(NetworkParams):
     learning_rate: Annotated[float, rate_by_optimizer(adam=0.03, adagrad=0.1, sgd=0.1)]
     """By default 0.03 for `adam`, and 0.1 for the others. It falls to zero over the training."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 20
+    """Epochs."""
 
 
 class WideDeepTrainer(Trainer):
