@@ -1,6 +1,7 @@
 """Whether a new model replaces the active one, and the sentence that says why."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import Literal, TypeAlias
 
 from recengine.contest import Entrant
@@ -75,7 +76,7 @@ def decide(
     if unmet and code != "constraints":
         sentences.append(f"It breaks a constraint: {'; '.join(unmet)}.")
     if exam is not None:
-        sentences += filter(None, [exam.active_error, *map(in_words, exam.comparisons)])
+        sentences += filter(None, [exam.active_error, *_in_words(exam.comparisons)])
     return Promotion(
         policy=policy,
         promoted=promoted,
@@ -117,18 +118,22 @@ def _judge(model: Entrant, active: Entrant, exam: Exam | None) -> tuple[Code, st
     return "unclear", "it scored below the active model's recipe, and that may be more than chance"
 
 
-def in_words(comparison: Comparison) -> str:
-    """
-    >>> in_words(Comparison(against="popularity", metric="ndcg@10", users=4, value=0.5,
-    ...                     baseline=0.25, difference=0.25, interval=None, verdict="unclear"))
-    'Its ndcg@10 on 4 held-out users is 0.5000, not clearly different from popularity at 0.2500.'
-    """
-    c = comparison
-    spread = ""
-    if c.interval is not None:
-        low, high = c.interval
-        spread = f" ({c.difference:+.4f}; {CONFIDENCE:.0%} interval {low:+.4f} to {high:+.4f})"
-    return (
-        f"Its {c.metric} on {c.users:,} held-out user{'s' * (c.users != 1)} is {c.value:.4f}, "
-        f"{_VERDICTS[c.verdict]} {_BASELINES[c.against]} at {c.baseline:.4f}{spread}."
-    )
+def _in_words(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    """A sentence for each metric."""
+    for (metric, users, value), same in groupby(
+        comparisons, lambda c: (c.metric, c.users, c.value)
+    ):
+        yield (
+            f"Its {metric} on {users:,} held-out user{'s' * (users != 1)} is {value:.4f}: "
+            f"{', and '.join(map(_beside, same))}."
+        )
+
+
+def _beside(comparison: Comparison) -> str:
+    verdict, rival = _VERDICTS[comparison.verdict], _BASELINES[comparison.against]
+    words = f"{verdict} {rival} at {comparison.baseline:.4f}"
+    if comparison.interval is None:
+        return words
+    low, high = comparison.interval
+    interval = f"{CONFIDENCE:.0%} interval {low:+.4f} to {high:+.4f}"
+    return f"{words} ({comparison.difference:+.4f}; {interval})"

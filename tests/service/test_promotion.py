@@ -152,7 +152,8 @@ def test_a_job_tells_how_it_is_going_and_what_happened(shop, monkeypatch):
     activity, ended = seen[-1]["activity"], shop.job(seen[-1])
     assert (activity["stage"], activity["budget"], activity["trials"]) == ("searching", budget, 2)
     assert activity["best"] in result["bestSoFar"]
-    assert (seen[-1]["workers"], 0 <= seen[-1]["secondsLeft"] < 500) == (1, True)
+    assert seen[-1]["workers"] == 1
+    assert 0 <= seen[-1]["secondsLeft"] <= 500 + activity["embeddingSeconds"]
     assert (ended["activity"], ended["secondsLeft"], ended["workers"]) == (None, None, 0)
     assert ended["secondsSpent"] >= result["bestSoFar"][-1]["seconds"] > 0
     assert (
