@@ -163,7 +163,7 @@ def _header_merit(headers: list[str], entity: Entity, key_name: str | None) -> i
     if key_name and not key_name.isdecimal():
         has_key = plain_name(key_name) in map(plain_name, headers)
     else:
-        has_key = any(_key_rank(header, entity) for header in headers)
+        has_key = any(_key_rank(header, entity) > 1 for header in headers)
     return 2 * has_key + (sum(map(bool, headers)) > 1)
 
 
@@ -278,7 +278,13 @@ def read_property(
 ) -> tuple[pa.Array, dict[str, Any]]:
     """A column's values, as this type or an inferred one, and its entry for the report."""
     options = rows.source.options
-    notation = Notation(separator, options.day_first, options.date_format, options.decimal_mark)
+    notation = Notation(
+        separator,
+        options.day_first,
+        options.date_format,
+        options.decimal_mark,
+        rows.source.may_have_decimal_commas,
+    )
     entry: dict[str, Any] = {"inferred": type_ is None}
     if type_ is None:
         infer = partial(infer_type, rows.names[column], notation=notation, images=entity == "item")

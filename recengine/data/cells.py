@@ -106,6 +106,10 @@ def without_placeholders(text: pa.Array) -> pa.Array:
 
 def plain_numbers(text: pa.Array, decimal_mark: str | None = None) -> pa.Array:
     """`1,234.5` and `1.234,5` as `1234.5`, if the column shows which mark is the decimal one."""
+    if not pc.all(pc.string_is_ascii(text)).as_py() and share(
+        matches(text, r"[\x{ff10}-\x{ff19}]")
+    ):
+        text = pc.utf8_normalize(text, "NFKC")  # full-width digits
     if decimal_mark != "," and not share(matches(text, rf"[,{_GROUP_SPACE}\x{{2212}}]")):
         return text
     text = pc.replace_substring(text, "\u2212", "-")
@@ -130,12 +134,7 @@ def as_numbers(cells: pa.Array, decimal_mark: str | None = None) -> pa.Array:
     for word, digit in (("true", "1"), ("false", "0")):
         text = pc.if_else(pc.equal(pc.ascii_lower(text), word), digit, text)
     text = plain_numbers(text, decimal_mark if is_text(cells) else None)
-    refuse(
-        matches(text, r"^-?[1-9]\d?\d?,\d{3}$"),
-        "is not a number with one reading. Say whether decimalMark is . or ,",
-        "decimalMark",
-        [".", ","],
-    )
+    _refuse_two_readings(matches(text, r"^-?[1-9]\d?\d?,\d{3}$"))
     numbers = cast(text, pa.float64(), problem)
     refuse(pc.invert(pc.less(pc.abs(numbers), 1e30)), problem)
     return numbers
@@ -145,3 +144,15 @@ def may_group_by_point(text: pa.Array) -> bool:
     """Whether every point could mark thousands, as in a column of 3, 12 and 1.200."""
     could_group = matches(text, r"^-?(\d+|[1-9]\d?\d?\.\d{3})$")
     return share(could_group) == 1 and share(pc.match_substring(text, ".")) > 0
+
+
+def refuse_grouping_points(text: pa.Array) -> None:
+    """Unless every number has its point, as those of a fixed-point column do."""
+    has_point = pc.match_substring(text, ".")
+    if may_group_by_point(text) and share(has_point) < 1:
+        _refuse_two_readings(has_point)
+
+
+def _refuse_two_readings(faulty: pa.Array) -> None:
+    problem = "is not a number with one reading. Set decimalMark to a point or a comma"
+    refuse(faulty, problem, "decimalMark", [".", ","])

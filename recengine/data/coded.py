@@ -6,9 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recengine.arrays import Array
-from recengine.data.cells import CellError, as_text
+from recengine.data.cells import CellError, as_text, is_text
 from recengine.data.rows import Rows, placed
 from recengine.data.sources import Source
 
@@ -51,15 +52,22 @@ class Coded:
 class Coder:
     def __init__(self, source: Source, column: int) -> None:
         self._source, self._column = source, column
-        self._distinct = pa.array([], pa.string())
+        self._distinct = pa.array([], pa.int64())
         self._waiting: list[pa.Array] = []
         self._waiting_bytes = 0
-        self._codes: list[Array] = []
+        self._codes: list[pa.Array] = []
+        self._type = pa.string()
 
     def add(self, rows: Rows) -> None:
         cells = rows.cells.column(self._column)
         if pa.types.is_nested(cells.type) or pa.types.is_boolean(cells.type):
             cells = rows.read(self._column, as_text)
+        self._type = cells.type
+        if self._distinct.type == pa.int64() and _are_plain_integers(cells):
+            cells = cells.cast(pa.int64())  # which hash several times as fast as text
+        elif self._distinct.type != cells.type:
+            self._distinct = self._distinct.cast(cells.type) if self._codes else cells[:0]
+            self._waiting = [earlier.cast(cells.type) for earlier in self._waiting]
         self._waiting.append(cells)
         self._waiting_bytes += cells.nbytes
         # The known cells are hashed again each time, so wait until they are the smaller part.
@@ -67,15 +75,23 @@ class Coder:
             self._encode()
 
     def _encode(self) -> None:
-        known = [self._distinct] if self._codes else []
-        encoded = pa.chunked_array(known + self._waiting).dictionary_encode("encode")
-        self._distinct = encoded.chunk(0).dictionary
-        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
-        self._codes.append(codes[sum(map(len, known)) :])
+        encoded = pa.chunked_array([self._distinct, *self._waiting]).dictionary_encode("encode")
+        self._codes += [chunk.indices for chunk in encoded[len(self._distinct) :].chunks]
+        self._distinct = encoded.chunks[-1].dictionary
         self._waiting, self._waiting_bytes = [], 0
 
     def finish(self, numbers: Array) -> Coded:
         if self._waiting:
             self._encode()
         codes, self._codes = np.concatenate(self._codes), []
-        return Coded(self._source, self._column, self._distinct, codes, numbers)
+        pa.default_memory_pool().release_unused()
+        return Coded(self._source, self._column, self._distinct.cast(self._type), codes, numbers)
+
+
+def _are_plain_integers(cells: pa.Array) -> bool:
+    """Whether the cells are text that an integer gives back exactly."""
+    if not (is_text(cells) and pc.all(pc.ascii_is_decimal(cells)).as_py()):
+        return False
+    lengths = pc.binary_length(cells)
+    is_padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(lengths, 1))
+    return bool(pc.max(lengths).as_py() <= 18 and not pc.any(is_padded).as_py())

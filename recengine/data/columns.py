@@ -1,6 +1,7 @@
 """Finding which column of a table plays which role."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from recengine.data.questions import UnclearError, listed
@@ -9,7 +10,7 @@ from recengine.data.read_options import ReadOptions
 
 def plain_name(name: str) -> str:
     """One spelling for `Customer ID`, `customerId` and `customer_id`."""
-    return re.sub(r"[\W_]", "", name).lower()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 RATING_NAMES = re.compile(r"(user|book|movie|product|item|star|review)?(ratings?|stars)(value)?")
@@ -38,7 +39,7 @@ _USUAL_NAMES = {
         ],
         "timestamp": [
             f"(unix|epoch)?(({_EVENTS})?{_TIME}|({_DONE})(at|on|{_TIME})){_UNIT}",
-            "when|created|epoch|day|tdat",
+            "when|created|epoch|tdat",
         ],
         "type": [
             "(event|action|interaction|behaviou?r|activity)(type|name|kind)",
@@ -63,8 +64,10 @@ _USABLE_EXAMPLE = "header=user,item,rating,timestamp"
 
 def is_id_name(name: str) -> bool:
     plain = plain_name(name)
+    if not plain.endswith("id") or re.search(r"[,;|\t]", name):  # a row that was not divided
+        return False
     is_own_word = re.search(r"[\W_](?i:id)\W*$|[a-z]I[dD]$", name)
-    return plain.endswith("id") and bool(is_own_word or not _ENDING_IN_ID.fullmatch(plain))
+    return bool(is_own_word) or not (name.istitle() or _ENDING_IN_ID.fullmatch(plain))
 
 
 def _named(options: ReadOptions) -> dict[str, str]:

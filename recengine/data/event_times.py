@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from recengine.arrays import Array
 from recengine.data import cells
-from recengine.data.histories import NO_TIME
+from recengine.data.histories import MICROSECONDS_A_DAY, NO_TIME
 from recengine.data.questions import UnclearError
 from recengine.data.rows import Rows
 from recengine.data.sources import Source
@@ -39,6 +39,11 @@ class EventTimes:
     def finish(self) -> Array:
         parts, self._parts = self._parts, []
         times = np.concatenate([self._read(p) if isinstance(p, Rows) else p for p in parts])
+        if 0 <= times.max() < 365 * MICROSECONDS_A_DAY:
+            self._style.applied["smallTimes"] = (
+                "Every time is in 1970, so only their order means anything. If the column holds "
+                "no times, set timestampColumn to nothing."
+            )
         for rule, message in self._style.applied.items():
             self._source.findings.apply(rule, message, self._source.names[self._column])
         return times

@@ -99,12 +99,14 @@ def read_events(
     properties, described, left_out = read_item_properties(
         [coded[column] for column in describing if column in coded], items, len(item_ids), declared
     )
-    del by_role, coded, meaning, users, items, times
+    del by_role, coded, meaning, anonymous, users, items, times
+    pa.default_memory_pool().release_unused()
 
     repeats = _merge_repeats(columns, keep, len(item_ids))
     count = len(columns["users"])
-    columns.setdefault("times", np.full(count, NO_TIME))
-    columns.setdefault("sessions", np.full(count, NO_SESSION, np.int32))
+    for name, unknown in (("times", np.int64(NO_TIME)), ("sessions", np.int32(NO_SESSION))):
+        if name not in columns:
+            columns[name] = np.full(count, unknown)
     used = {entry["column"] for entry in described + left_out} | {names[n] for n in roles.values()}
     report = source.report(count + len(repeats)) | {
         "columns": {role: names[column] for role, column in roles.items()},
@@ -132,7 +134,7 @@ def _collect(
         rows = _with_ids(batch, roles)
         if not len(rows):
             continue
-        parts.append(rows.numbers)
+        parts.append(pa.array(rows.numbers).cast(pa.uint32()))  # Arrow gives memory back
         for column in set(describing) - needed:
             if pa.types.is_nested(rows.cells.column(column).type):
                 coders.pop(column, None)
@@ -143,9 +145,9 @@ def _collect(
     if not parts:
         raise _no_rows(source)
     numbers = np.concatenate(parts)
+    del parts
     coded = {column: coder.finish(numbers) for column, coder in coders.items()}
     all_times = times.finish() if times else None
-    del parts
     pa.default_memory_pool().release_unused()
     return numbers, coded, all_times
 
@@ -164,6 +166,9 @@ def _no_rows(source: Source) -> NoRowsError:
 
 def _read_ids(column: Coded) -> pa.Array:
     ids = column.read(as_ids)
+    if pa.types.is_floating(column.distinct.type):
+        message = "Ids were floating-point numbers such as 17850.0, and were read as 17850."
+        column.source.findings.apply("decimalIds", message, column.name, column.numbers)
     return without_decimal_zeros(ids, column.name, column.source.findings, column.numbers_with)
 
 

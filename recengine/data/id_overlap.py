@@ -1,6 +1,7 @@
 """How many of a file's ids meet those already stored, and the likely cause when few do."""
 
 import itertools
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +15,7 @@ from recengine.data.vocabulary import Vocabulary
 _MOST = 0.9
 _FEW = 0.1
 _SAMPLE = 200_000
+_MOJIBAKE = re.compile("[Â-Å][\xa0-\xbf]")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,13 @@ def _without(pattern: str, kept: str = "") -> Callable[[pa.Array], pa.Array]:
 
 
 def _without_accents(ids: pa.Array) -> pa.Array:
-    return _without(r"\pM")(pc.utf8_normalize(ids, "NFKD"))
+    """`é` as `e`, also where its UTF-8 was read as two Western letters."""
+    plain = pc.utf8_normalize(pa.array([_mended(id_) for id_ in ids.to_pylist()], ids.type), "NFKD")
+    return _without(r"\pM")(plain)
+
+
+def _mended(id_: str) -> str:
+    return _MOJIBAKE.sub(lambda pair: pair[0].encode("cp1252").decode(), id_)
 
 
 _DAMAGES = (
@@ -36,9 +44,8 @@ _DAMAGES = (
     _Damage("a decimal ending", "write whole numbers", _without(r"^(\d+)[.,]0+$", r"\1")),
     _Damage("hyphens, spaces or other marks", "write them alike", _without(r"[-_.,\pZ\p{Cf}]")),
     _Damage("lost leading zeros", "export the column as text", _without(r"^0+(.)", r"\1")),
+    _Damage("accents or their encoding", "check the encoding", _without_accents),
     _Damage("upper and lower case", "use one case", pc.utf8_lower),
-    _Damage("accents", "spell them alike", _without_accents),
-    _Damage("the encoding", "set encoding", _without(r"[^\x00-\x3e\x40-\x7f]+", "?")),
     _Damage("a prefix", "add or remove it", _without(r"^\D+(\d+)$", r"\1")),
 )
 

@@ -10,7 +10,7 @@ from recengine.arrays import Array
 from recengine.data.cells import MAX_ID_LENGTH, as_text, cast, marks, matches, null_where, refuse
 from recengine.data.findings import Findings
 
-_WHOLE_AS_DECIMAL = r"^(-?(?:0|[1-9]\d*))[.,]00?$"
+_WHOLE_AS_DECIMAL = r"^(-?(?:0|[1-9]\d*))[.,](?:00?|0{4,})$"  # 17.000 may be thousands
 
 
 def as_ids(cells: pa.Array) -> pa.Array:
@@ -20,6 +20,8 @@ def as_ids(cells: pa.Array) -> pa.Array:
         refuse(pc.greater(pc.abs(cells), float(exact_up_to)), lossy)
         cells = cast(null_where(pc.is_nan(cells), cells), pa.int64(), lossy)
     ids = as_text(cells)
+    if pa.types.is_decimal(cells.type):
+        ids = pc.replace_substring_regex(ids, r"\.0+$", "")
     refuse(
         pc.greater(pc.utf8_length(ids), MAX_ID_LENGTH),
         f"is longer than the {MAX_ID_LENGTH} characters that an id may have",
@@ -37,10 +39,13 @@ def _refuse_damaged(ids: pa.Array) -> None:
         "holds a line break or a NUL character. Look for a stray quote",
     )
     refuse(
-        matches(ids, r"^\d([.,]\d+)?[Ee]\+\d\d$|^#(N/A|REF!|VALUE!|NAME\?|DIV/0!|###+)$"),
+        matches(
+            ids, r"^\d([.,]\d+)?[Ee]\+\d\d$|^\d{17,}\.0$|^#(N/A|REF!|VALUE!|NAME\?|DIV/0!|###+)$"
+        ),
         "is what a spreadsheet leaves of a long id or a failed formula. Export the file again with "
         "this column as text",
     )
+    refuse(matches(ids, r'^\[("|\d+(, |\]$))'), "is a list. Write one row for each of its ids")
     # HTTP clients would turn DELETE /shop/items/.. into DELETE /shop/, which erases everything.
     refuse(
         matches(ids, r"^\.\.?$"),

@@ -72,6 +72,10 @@ def read_meaning(
         _settle_zero_ratings(amounts, kinds, values)
     is_rating = kinds == Kind.RATING
     values[np.isnan(values) & ~is_rating] = 1
+    if amounts:
+        message = "An amount of 0 is seen but not liked. To use none, set valueColumn to nothing."
+        is_zero = (values == 0) & (kinds >= 0) & ~is_rating
+        source.findings.apply("zeroAmounts", message, amounts.name, numbers[is_zero])
     left_out = {
         "an event that undoes another, such as a return": kinds == _UNDOING,
         "skipped by eventNames": kinds == _SKIPPED,
@@ -90,10 +94,8 @@ def _as_values(column: Coded, distinct: pa.Array) -> pa.Array:
     text = cells.without_placeholders(cells.as_text(distinct))
     if cells.may_group_by_point(text):
         has_point = pc.match_substring(text, ".")
-        # Where commas do not divide the cells, they are often the decimal mark.
-        if source.description.get("separator") == ";" and cells.share(has_point) < 1:
-            problem = "is not a number with one reading. Say whether decimalMark is . or ,"
-            cells.refuse(has_point, problem, "decimalMark", [".", ","])
+        if source.may_have_decimal_commas:
+            cells.refuse_grouping_points(text)
         where = column.numbers_with(cells.marks(has_point))
         source.findings.apply("decimalPoint", cells.POINT_DOUBT, column.name, where)
     return cells.as_numbers(distinct)

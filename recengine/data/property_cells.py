@@ -34,11 +34,14 @@ class Notation:
     day_first: bool | None = None
     date_format: str | None = None
     decimal_mark: str | None = None
+    may_have_decimal_commas: bool = False
 
 
 def as_property(column: pa.Array, type_: PropertyType, notation: Notation) -> pa.Array:
     separator = notation.separator
     decimal_mark = notation.decimal_mark if cells.is_text(column) else None
+    if type_ in ("int", "double") and notation.may_have_decimal_commas and not decimal_mark:
+        cells.refuse_grouping_points(_known_text(column))
     match type_:
         case "string":
             return _as_strings(column)

@@ -40,6 +40,7 @@ _DATE = (
     r"|\d\d?\.?[- ]\pL{3,}\.?[- ](\d\d)?\d\d|[A-Z][a-z]+ \d\d?, \d{4})([T ,].{0,30})?$"
 )
 _EPOCH_OR_COMPACT_DATE = r"^(\d{9,19}(\.\d*)?|(19|20)\d\d[01]\d[0-3]\d)$"
+_SPREADSHEET_DAY = r"^[3-5]\d{4}(\.\d+)?$"
 _IMAGE_FILE = r"(?i)\.(jpe?g|png|gif|webp|avif)($|[?#&/])"
 _BOOLEAN_WORDS = ({"true", "false"}, {"yes", "no"}, {"y", "n"}, {"t", "f"})
 
@@ -47,6 +48,7 @@ _CODE_NAMES = {"zip", "zipcode", "postcode", "postal", "phone", "isbn", "ean", "
 _CODE_NAMES |= {"barcode"}
 _TIME_NAMES = {"timestamp", "date", "datetime", "time", "at", "ts", "created", "updated"}
 _TIME_NAMES |= {"published", "released", "modified"}
+_DATE_NAMES = _TIME_NAMES - {"time", "ts"}
 _IMAGE_NAMES = {"image", "img", "photo", "picture", "poster", "thumbnail", "thumb", "cover"}
 _SET_NAMES = {"tags", "genres", "categories", "keywords", "labels", "topics", "interests", "ids"}
 _SET_NAMES |= {"authors", "actors", "colors", "colours", "sizes", "languages", "skills"}
@@ -103,7 +105,7 @@ def _likely_type(
         if images and _are_images(words, urls):
             return "image" if len(urls) <= len(text) else "imageList"
         return "string"
-    if share(matches(sample, _NUMERIC)) >= _MOST and not (
+    if share(matches(pc.utf8_normalize(sample, "NFKC"), _NUMERIC)) >= _MOST and not (
         named_as_set and share(pc.match_substring(sample, separator or ","))
     ):
         return _number_type(words, text, notation.decimal_mark)
@@ -131,6 +133,8 @@ def _are_dates(text: pa.Array, date_format: str | None) -> bool:
 
 
 def _are_epochs(words: list[str], text: pa.Array) -> bool:
+    if _DATE_NAMES.intersection(words[-1:]) and share(matches(text, _SPREADSHEET_DAY)) == 1:
+        return True
     return bool(_TIME_NAMES.intersection(words)) and (
         share(matches(text, _EPOCH_OR_COMPACT_DATE)) >= _MOST
     )

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from recengine.arrays import Array
 from recengine.data import limits
-from recengine.data.cells import CellError, is_empty, is_text, refuse
+from recengine.data.cells import CellError, is_empty, is_text, marks, refuse
 from recengine.data.questions import UnclearError
 from recengine.data.sources import Source
 
@@ -42,15 +42,17 @@ class Rows:
         return self.where(~skipped)
 
     def without_header(self, columns: list[int]) -> "Rows":
-        """Joined files repeat their header."""
+        """Joined files repeat their header, and printed tables underline it."""
         is_header = np.ones(len(self), bool)
         for column in columns:
             cells = self.cells.column(column)
             if not (is_text(cells) and is_header.any()):
                 return self
-            is_name = pc.equal(pc.ascii_trim_whitespace(cells), self.names[column])
-            is_header &= is_name.fill_null(False).to_numpy(zero_copy_only=False)
-        return self.without(is_header, "the header again, as in joined files")
+            text = pc.ascii_trim(cells, " \t:")
+            is_header &= marks(
+                pc.or_(pc.equal(text, self.names[column]), pc.starts_with(text, "---"))
+            )
+        return self.without(is_header, "the header again, or a line under it")
 
     def read(self, column: int, interpret: Callable[[pa.Array], T]) -> T:
         cells = self.cells.column(column)
@@ -72,7 +74,7 @@ def read_rows(source: Source) -> Iterator[Rows]:
     """The rows below the header, but for blank ones."""
     count = 0
     for cells, numbers in source.batches():
-        rows = _without_blanks(Rows(source, cells, numbers.astype(np.uint32)))
+        rows = _without_blanks(Rows(source, cells, numbers))
         for column in range(cells.num_columns):
             rows.read(column, _check_lengths)
         if source.most_rows and source.first_rows is None and len(rows):

@@ -120,7 +120,11 @@ def test_integer_ids_that_a_frame_turned_into_floats_are_integers_again():
         *(1711908300, "1711908300.0", 1711908300000, 1711908300000000, 1711908300000000000),
         *("31/03/2024 18:05", "3/31/2024 6:05:00 PM", "31.3.2024, 18:05", "2024/3/31 18:05"),
         *("31 Mar 2024 18:05", "31-MAR-2024 18:05", "March 31, 2024 6:05pm", "45382.7534722222"),
-        "2024-03-31 06:05 PM",
+        *("2024-03-31 06:05 PM", "3/31/24 18:05", "31-Mar-24 18:05", "31. März 2024 18:05"),
+        *("Sun, 31 Mar 2024 18:05:00 GMT", "Sun Mar 31 2024 20:05:00 GMT+0200 (CEST)"),
+        *("31 de marzo de 2024, 18:05", "March 31st, 2024 at 6:05\u202fp.m.", "202403311805"),
+        *("2024-03-31 20:05:00 +0200", "2024-03-31 20:05:00+02", "2024-03-31 18:05:00,000"),
+        *("2024年3月31日 18:05", "20240331T180500Z", "1711908300,0", "03.31.2024 18:05"),
     ],
 )
 def test_each_spelling_of_a_time_is_the_same_moment(cell):
@@ -142,6 +146,56 @@ def test_a_date_that_reads_both_ways_needs_the_option():
         times_of("1/2/2024")
     assert times_of("1/2/2024", day_first=True) == [microseconds(2024, 2, 1)]
     assert times_of("1/2/2024", day_first=False) == [microseconds(2024, 1, 2)]
+
+
+@pytest.mark.parametrize("cell", ["01.02.2024", "01-02-2024", "1/2/24"])
+def test_no_spelling_of_such_a_date_is_guessed(cell):
+    with pytest.raises(InvalidInputError, match="day or its month first"):
+        times_of(cell)
+
+
+def test_a_short_year_that_could_stand_first_is_asked_about():
+    with pytest.raises(InvalidInputError, match=r"year first or last.*dateFormat"):
+        times_of("24/03/15", "24/03/16")
+    assert times_of("15/03/24", "16/03/24")[0] == microseconds(2024, 3, 15)
+
+
+@pytest.mark.parametrize(
+    ("date_format", "cell"),
+    [
+        ("DD/MM/YYYY", "01/02/2024 18:05"),
+        ("MM/dd/yyyy hh:mm a", "02/01/2024 06:05 PM"),
+        ("%y/%m/%d %Hh%M", "24/02/01 18h05"),
+        ("%H:%M:%S.%f%z %d %B %Y", "19:05:00.0+01:00 1 February 2024"),
+        ("DDMMYYYY", "01022024 18:05"),
+        ("DD/MM/YYYY", "2024-02-01T18:05:00"),
+        ("milliseconds", 1706810700000),
+    ],
+)
+def test_a_date_format_says_how_to_read_a_time(date_format, cell):
+    assert times_of(cell, None, date_format=date_format) == [
+        microseconds(2024, 2, 1, 18, 5),
+        NO_TIME,
+    ]
+
+
+def test_a_date_format_overrules_what_the_cells_suggest():
+    assert times_of(45355, 20240304, date_format="milliseconds") == [45_355_000, 20_240_304_000]
+    with pytest.raises(InvalidInputError, match=r"row 2.*does not fit the dateFormat"):
+        times_of("1/2/2024", "1.2.2024", date_format="D/M/YYYY")
+
+
+def test_a_date_and_a_time_of_day_in_two_columns_are_one_time(saved):
+    data = Dataset.read(saved("user,item,Date,Time\na,x,31/03/2024,6:05 PM\nb,x,01/04/2024,\n"))
+    expected = [microseconds(2024, 3, 31, 18, 5), microseconds(2024, 4, 1)]
+    assert data.histories.times.tolist() == expected
+
+
+def test_the_last_row_can_settle_the_dates_and_numbers_of_the_first(monkeypatch):
+    monkeypatch.setattr(sources.typed, "_BATCH_ROWS", 1)
+    assert times_of("1/2/2024", "13/2/2024")[0] == microseconds(2024, 2, 1)
+    frame = {"user": ["a", "b"], "item": ["x", "x"], "count": ["1,200", "0,5"]}
+    assert Dataset.from_frame(frame).histories.values.tolist() == pytest.approx([1.2, 0.5])
 
 
 def test_what_early_rows_show_about_times_holds_for_later_batches(monkeypatch):
@@ -234,6 +288,12 @@ def test_a_fault_far_into_a_gzipped_file_is_still_found(saved, monkeypatch, last
         ({"user_column": "item_id", "item_column": "item_id"}, "different columns"),
         ({"encoding": "klingon"}, "Not a known encoding"),
         ({"separator": '"'}, "separator"),
+        ({"date_format": "DD/MM"}, "day, month and year"),
+        ({"header": "maybe"}, "true, false, a line"),
+        ({"header": 9}, "no row starts on that line"),
+        ({"event_names": "wink"}, "wink:view"),
+        ({"sheet": "May"}, "sheet does not apply to this csv"),
+        ({"member": "a.csv"}, "member does not apply"),
         ({"sep": ","}, "sep: Unknown field"),
     ],
 )

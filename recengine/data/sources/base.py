@@ -54,5 +54,10 @@ class Source(ABC):
     def batches(self) -> Iterator[Batch]:
         """The rows below the header."""
 
+    @property
+    def may_have_decimal_commas(self) -> bool:
+        """Semicolons divide cells where commas are taken."""
+        return self.description.get("separator") == ";"
+
     def report(self, used_rows: int) -> dict[str, Any]:
         return {"file": self.description} | self.findings.report(used_rows)

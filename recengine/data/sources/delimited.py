@@ -27,7 +27,7 @@ from recengine.spreadsheets import is_all_marked, unescaped
 # Of those that fit equally well, the first is the least likely to be there by chance.
 _SEPARATORS = ("::", "\t", ";", "|", ",", " ")
 _STAND_IN = "\x1f"  # for a longer separator, since Arrow takes only one byte
-_NOTE = re.compile(r'"?(#|//|--|\(|\S+ +\S)')
+_NOTE = re.compile(r'"?(#|//|--|```|\(|\S+ +\S)')
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_CHARACTERS))
 
@@ -49,13 +49,15 @@ class DelimitedSource(Source):
         text.report_guess(self.findings)
         self._text, self._quotes = text, options.quotes is not False
         self._separator, self._first_line = ",", 1
-        self._is_spaced = self._is_marked = False
+        self._is_spaced = self._is_marked = self._is_single_quoted = False
 
     def _find_names(self, merit: Merit) -> list[str]:
         start = self._start()
-        readings = []
+        readings: list[tuple[tuple[float, ...], str, Header, Top]] = []
         for separator in [self.options.separator] if self.options.separator else _SEPARATORS:
             is_tried = separator in (self.options.separator, ",") or separator in start
+            if separator == " " and any(rank[0] for rank, *_ in readings):
+                break  # `Product ID` is one name
             if is_tried and (top := self._top(start, separator)):
                 header = find_header(top, merit, self.options)
                 fit = _fit(header, top)
@@ -78,6 +80,9 @@ class DelimitedSource(Source):
         self._is_spaced = f'{self._separator} "' in lines[top[max(header.body - 1, 0)][0] - 1]
         self._is_spaced |= all(f"{self._separator} " in lines[line - 1] for line, _ in top[-9:])
         self._first_line = top[header.body][0] if header.body < len(top) else 0
+        self._is_single_quoted = all(re.fullmatch("'.*'", name) for name in names)
+        if self._is_single_quoted:
+            return [name[1:-1] for name in names]
         self._is_marked = is_all_marked(names)
         return [name[1:] for name in names] if self._is_marked else names
 
@@ -88,7 +93,9 @@ class DelimitedSource(Source):
             for block in blocks:
                 start += block
                 if len(start) > limits.MAX_ROW_CHARACTERS:
-                    raise _too_long(start.count("\n") + 1)
+                    if "\n" not in start:
+                        raise _too_long(1)
+                    return start[: start.rindex("\n") + 1]
                 if start.strip().count("\n") > 2 * rows_to_search(self.options):
                     break
         return start
@@ -230,7 +237,9 @@ class DelimitedSource(Source):
         columns = cells.columns
         if _one_byte(self._separator) != self._separator and '"' in text:
             columns = [pc.replace_substring(c, _STAND_IN, self._separator) for c in columns]
-        if "'" in text:
+        if self._is_single_quoted:
+            columns = [pc.replace_substring_regex(c, r"^ *'(.*)' *$", r"\1") for c in columns]
+        elif "'" in text:
             for number, column in enumerate(columns):
                 columns[number] = unescaped(column, self._is_marked)
                 self.findings.apply(

@@ -8,7 +8,7 @@ from recengine.data.read_options import ReadOptions
 from recengine.data.sources.base import Source
 from recengine.data.sources.delimited import DelimitedSource
 from recengine.data.sources.packing import ZIP_START, Packed
-from recengine.data.sources.records import JsonSource
+from recengine.data.sources.records import NOTE, JsonSource
 from recengine.data.sources.text import Text
 from recengine.data.sources.typed import ParquetSource
 from recengine.data.sources.workbook import WorkbookSource
@@ -23,7 +23,7 @@ _OTHER_FORMATS = {
     rb"\x1f\x8b": "packed twice",
     rb"(?i)(\xef\xbb\xbf)?\s*<(\?xml|!doctype|html|table)": "XML or a web page",
 }
-_JSON = re.compile(r'\s*(?:\{\s*["}\']|(\[)\s*(?:[{\[]|\]\s*$))')
+_JSON = re.compile(rf"(?:\s|{NOTE})*+" r'(?:\{\s*["}\']|(\[)\s*(?:[{\[]|\]\s*$))')
 
 
 def open_source(path: Path, options: ReadOptions, most_rows: int | None = None) -> Source:

@@ -106,8 +106,8 @@ def _possible_headers(rows: list[list[str]], width: int) -> list[int]:
     """A row of data may hold a word such as Book or Customer, and is no header for that."""
     possible, full_rows = [], 0
     for index, row in enumerate(rows):
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in row)
-        if not numbers or not (full_rows or _NUMBER.fullmatch(row[0])):
+        has_numbers = any(_NUMBER.fullmatch(cell) for cell in row)
+        if not has_numbers or (not full_rows and _is_header(rows[index:])):
             possible.append(index)
         full_rows += _is_full(row, width)
         if full_rows > (3 if width > 2 else 10):

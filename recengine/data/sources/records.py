@@ -17,7 +17,8 @@ from recengine.data.sources.text import Text
 from recengine.errors import InvalidInputError
 
 _BATCH_ROWS = 1 << 14
-_BETWEEN = re.compile(r"[\s,\[\]\x1a]*")
+NOTE = r"(?://|#|```)[^\n\[\]]*+\n"
+_BETWEEN = re.compile(rf"(?:[\s,\[\]\x1a]++|{NOTE})*+")
 
 
 class _Number(str):
@@ -47,8 +48,8 @@ class JsonSource(Source):
 
     def _find_names(self, merit: Merit) -> list[str]:
         names: dict[str, Any] = {}
-        records = itertools.islice(self._records(), self.most_rows and self.most_rows + 1)
         try:
+            records = itertools.islice(self._records(), self.most_rows and self.most_rows + 1)
             while part := list(itertools.islice(records, _BATCH_ROWS)):
                 columns = _columns([record for _, record in part])
                 names |= dict.fromkeys(columns)

@@ -17,6 +17,7 @@ from recengine.errors import InvalidInputError
 _BLOCK_CHARACTERS = 2 << 20
 _SAMPLE_BYTES = 1 << 18
 _PREVIEW_SAMPLES = 64
+_ASCII_CELLS = re.compile(rb"[,;\t\r\n](?:[ -~\t\r\n]*[,;\t\r\n])?")
 
 # Given every encoding there is, chardet takes short Western text for Baltic or Nordic.
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -36,20 +37,20 @@ class Text:
                 "encoding",
                 _UNICODE,
             )
-        self.encoding = codecs.lookup(found).name
+        self.encoding = codecs.lookup(encoding or found.replace("ascii", "utf-8")).name
 
     def _detect(self) -> str | None:
-        return chardet.detect(
-            self._sample, max_bytes=2 * _SAMPLE_BYTES, include_encodings=_UNICODE + _WINDOWS
-        )["encoding"]
+        known = ["ascii", *_UNICODE, *_WINDOWS]
+        return chardet.detect(self._sample, include_encodings=known)["encoding"]
 
     def _telling_bytes(self, is_preview: bool) -> bytes:
-        """The first stretch that is not ASCII, which may come late in a long file."""
+        """The first cells that are not ASCII. They may come late, and the rest only dilutes them."""
         with self._packed.stream() as stream:
             first = stream.read(_SAMPLE_BYTES)
             later = iter(partial(stream.read, _SAMPLE_BYTES), b"")
             blocks = itertools.islice(later, _PREVIEW_SAMPLES if is_preview else None)
-            return next((b for b in itertools.chain([first], blocks) if not b.isascii()), first)
+            telling = (block for block in itertools.chain([first], blocks) if not block.isascii())
+            return _ASCII_CELLS.sub(b"\n", b"".join(itertools.islice(telling, 4)) or first)
 
     def report_guess(self, findings: Findings) -> None:
         """Bytes prove Unicode, but only suggest one code page over another."""
@@ -81,7 +82,7 @@ class Text:
                     f"The file is not all {self.encoding} text{_around(error)}. Set encoding to "
                     "the one it was saved in, or save it again as UTF-8.",
                     "encoding",
-                    [name for name in _WINDOWS + _UNICODE if name != self.encoding],
+                    [name for name in (*_WINDOWS, "latin-1", *_UNICODE) if name != self.encoding],
                 ) from None
 
 

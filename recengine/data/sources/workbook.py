@@ -104,10 +104,15 @@ def _check_parts(archive: zipfile.ZipFile) -> None:
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, with their numbers."""
     sheet.reset_dimensions()  # some programs state too few
+    cell_count = 0
     for number, row in enumerate(sheet.iter_rows(), start=1):
-        if number > _SHEET_ROWS:
-            raise InvalidInputError(f"The sheet has more than the {_SHEET_ROWS:,} rows allowed.")
-        cells = [_text(cell) for cell in row]
+        cell_count += len(row)
+        if number > _SHEET_ROWS or cell_count > limits.MAX_SHEET_CELLS:
+            raise InvalidInputError(
+                f"The sheet has more than the {_SHEET_ROWS:,} rows or {limits.MAX_SHEET_CELLS:,} "
+                "cells allowed, counting empty ones with a format. Save it as CSV."
+            )
+        cells = ["" if cell.value is None else _text(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         limits.check_columns(len(cells))
@@ -121,8 +126,6 @@ def _padded(cells: list[str], width: int) -> list[str]:
 
 def _text(cell: Any) -> str:
     value = cell.value
-    if value is None:
-        return ""
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, date | time):

@@ -66,6 +66,10 @@ def test_the_key_is_found_by_its_name(read, entity, header, key):
     assert read(f"Export of May\n\n{header}\na,b\n", entity).report["keyColumn"] == key
 
 
+def test_a_single_column_is_not_divided_at_its_spaces(read):
+    assert read("Product ID\nab 1\ncd 2\n").ids.ids.to_pylist() == ["ab 1", "cd 2"]
+
+
 def test_the_key_can_be_named(read):
     catalogue = read("id;Kód\n1;a\n", itemColumn="Kód")
     assert catalogue.ids.ids.to_pylist() == ["a"]
