@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
-from sqlalchemy import Select, func, select
+from pydantic_core import from_json, to_json
+from sqlalchemy import Select, Text, func, select
 
 from app.infra.tables import events
 from app.services import entities, properties
@@ -16,6 +16,7 @@ from app.services.service import Session
 from recengine.data.feedback import Kind
 from recengine.data.histories import NO_TIME
 
+_MOST_NAMES_REMOVED = 20  # SQLite limits how deep an expression may be
 _TITLE_WORDS = ("title", "name", "description")
 
 
@@ -59,8 +60,15 @@ class Browser:
         """In the order of their arrival. `search` is text in the id or in any property."""
         found = self._all().order_by(self._columns.key).offset(offset).limit(count)
         if wanted := search.replace("\0", ""):
-            text = self._columns.id + " " + self._columns.properties
-            found = found.where(text.icontains(wanted, autoescape=True))
+            values: Any = self._columns.properties
+            mistakable = [name for name in self._types if wanted.lower() in name.lower()]
+            for name in mistakable[:_MOST_NAMES_REMOVED]:
+                values = func.replace(values, f'"{name}":', "", type_=Text)
+            as_stored = to_json(wanted).decode()[1:-1]
+            found = found.where(
+                self._columns.id.icontains(wanted, autoescape=True)
+                | values.icontains(as_stored, autoescape=True)
+            )
         return list(self._read(found).values())
 
     def by_keys(self, keys: Sequence[int]) -> dict[int, Entry]:
@@ -71,6 +79,12 @@ class Browser:
         own = self._all().where(self._columns.id.in_([id_ for id_ in ids if "\0" not in id_]))
         found = {entry.id: entry for entry in self._read(own).values()}
         return [found.get(id_) or Entry(id_) for id_ in ids]
+
+    def id_meant_by(self, text: str) -> str:
+        """The text itself if it is an id or matches nothing; otherwise its first match's id."""
+        if entities.find(self._session, self._side, text) is not None:
+            return text
+        return next((entry.id for entry in self.page(text, 0, 1)), text)
 
     def any_id(self) -> str | None:
         start = random.randrange(max(entities.next_key(self._session, self._side), 1))

@@ -16,19 +16,24 @@ from app.web.pages import (
     catalogue,
     connect,
     datasets,
+    exports,
+    imports,
+    jobs,
     models,
     overview,
     pictures,
     playground,
     settings,
     sign_in,
+    sources,
+    tuning,
 )
 from app.web.rendering import STATIC, STATIC_URL, is_from_script, page
 from app.web.sessions import Sessions
 
 PAGES = (
-    *(datasets, overview, catalogue, pictures),
-    *(models, playground, connect, settings),
+    *(datasets, overview, imports, sources, exports, catalogue, pictures),
+    *(tuning, jobs, models, playground, connect, settings),
 )
 
 

@@ -12,13 +12,23 @@ from starlette.datastructures import QueryParams
 from app.web.formats import plain, words
 
 
+Kind = Literal["number", "text", "list", "json"]
+
+_KINDS: dict[str, Kind] = {
+    "integer": "number",
+    "number": "number",
+    "array": "list",
+    "object": "json",
+}
+
+
 @dataclass(frozen=True)
 class Field:
     name: str
     """Its path in the options, joined by dots."""
     label: str
     help: str
-    kind: Literal["number", "text", "secret", "list", "json"]
+    kind: Kind
     default: str
     choices: tuple[str, ...] = ()
 
@@ -51,20 +61,19 @@ def _resolved(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, 
     """Without references, and without null, which an empty field stands for."""
     shapes = [shape for shape in schema.get("anyOf", [schema]) if shape.get("type") != "null"]
     shapes = [definitions.get(shape.get("$ref", "").rpartition("/")[2], shape) for shape in shapes]
-    return {**next((shape for shape in shapes if "properties" in shape), shapes[0]), **schema}
+    if len(shapes) > 1:  # any text, unless one of them is a group of fields
+        shapes = [shape for shape in shapes if "properties" in shape] or [{"type": "object"}]
+    return {**shapes[0], **schema}
 
 
 def _field(name: str, label: str, schema: dict[str, Any]) -> Field:
-    kinds: dict[Any, Any] = {"integer": "number", "number": "number", "array": "list"}
-    kinds |= {"object": "json", "password": "secret"}
-    kind = kinds.get(schema.get("format")) or kinds.get(schema.get("type"), "text")
     choices = (True, False) if schema.get("type") == "boolean" else schema.get("enum", ())
     default = schema.get("default")
     return Field(
         name,
         label,
         " ".join(schema.get("description", "").split()),
-        kind,
+        _KINDS.get(schema.get("type", ""), "text"),
         "" if default is None else plain(default),
         tuple(map(plain, choices)),
     )

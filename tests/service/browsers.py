@@ -21,8 +21,8 @@ def chromium():
         browser.close()
 
 
-def sign_in(page, key):
-    page.goto("/ui")
+def sign_in(page, key, address="/ui"):
+    page.goto(address)
     page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Sign out").wait_for()

@@ -52,7 +52,7 @@ def activity(figures: Statistics) -> dict[str, Any] | None:
     untimed = sum(events for (day, _), events in figures.by_day.items() if day == NO_DAY)
     return {
         "summary": f"Events by {period}, from {_day(first)} to {_day(last)}."
-        + (f" Another {count(untimed)} have no time." if untimed else ""),
+        + (f" Without a time: {count(untimed)}." if untimed else ""),
         "x": {"labels": list(names.values())},
         "y": {},
         "series": [

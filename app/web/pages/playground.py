@@ -71,13 +71,18 @@ def _noting(faults: dict[str, Any], field: str) -> Iterator[None]:
 def show(request: Request, session: OpenDataset, asked: Annotated[Experiment, Query()]) -> Response:
     side = SIDES[asked.of]
     browser = Browser(session, side)
-    asked = asked.model_copy(update={"subject": asked.subject.strip() or browser.any_id() or ""})
+    subject, why = asked.subject.strip(), asked.why.strip()
+    found = {
+        "subject": browser.id_meant_by(subject) if subject else browser.any_id() or "",
+        "why": why and Browser(session, ITEMS).id_meant_by(why),
+    }
+    asked = asked.model_copy(update=found)
     faults: dict[str, Any] = {}
     visits: list[browsing.Visit] = []
     visit_count = 0
     with _noting(faults, "subject"):
         if entities.find(session, side, asked.subject) is None:
-            raise NotFoundError(f"There is no {side.entity} {asked.subject!r}. Pick a suggestion.")
+            raise NotFoundError(f"There is no {side.entity} {asked.subject!r}.")
         if side is not ITEMS:
             visits, visit_count = browsing.history(session, asked.subject, _LATEST_EVENTS)
     # A model may have to be loaded first, so the page appears without its lists and asks again.
@@ -122,9 +127,9 @@ def _lists(session: Session, asked: Experiment, faults: dict[str, Any]) -> list[
             found = answer(model, *sound)
             entries = items.by_ids([recomm["id"] for recomm in found["recomms"]])
             found["entries"] = list(zip(entries, found["recomms"], strict=True))
-            if asked.why.strip() and asked.of == "users":
+            if asked.why and asked.of == "users":
                 question = asked.question(model, *sound)
-                why = explanations.explain(session, caller, question, asked.why.strip())
+                why = explanations.explain(session, caller, question, asked.why)
                 causes = why.get("because", [])
                 item, *others = items.by_ids([entry["itemId"] for entry in (why, *causes)])
                 found["why"] = why | {
