@@ -100,11 +100,17 @@ def _as_cells(column: pa.Array, escape: Escape) -> pa.Array:
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return _marked(column, escape)
     if pa.types.is_floating(column.type):  # 4 would come back as an int
-        return pc.replace_substring_regex(column.cast(pa.string()), r"^(-?\d+)$", r"\1.0")
+        numbers = column.dictionary_encode()
+        texts = numbers.dictionary.cast(pa.string())
+        return pc.replace_substring_regex(texts, r"^(-?\d+)$", r"\1.0").take(numbers.indices)
+    if pa.types.is_timestamp(column.type):  # Arrow is many times slower to write a zone itself
+        return pc.binary_join_element_wise(
+            column.cast(pa.timestamp("us")).cast(pa.string()), "Z", ""
+        )
     if not pa.types.is_list(column.type):
         return column
     if pa.types.is_floating(column.type.value_type):
         numbers = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
         return pc.binary_join_element_wise("[", numbers, "]", "")
-    texts = [None if cell is None else to_json(cell) for cell in column.to_pylist()]
-    return pa.array(texts, pa.string())
+    arrays = [None if cell is None else to_json(cell) for cell in column.to_pylist()]
+    return pa.array(arrays, pa.string())

@@ -15,7 +15,7 @@ from recengine.scoring.vectors import VectorScorer
 
 
 class Embeddings(NamedTuple):
-    """A score grows with the product of a user's and an item's vectors, plus both biases."""
+    """A score, or a predicted rating, grows with the product of two vectors plus both biases."""
 
     vectors: Array
     biases: Array

@@ -179,3 +179,11 @@ def test_trials_and_events_can_be_downloaded(tuned):
     assert len(cells_of(download(tuned, path))) == len(expected) + 1
     events = cells_of(download(tuned, f"{tuned.path}/exports/interactions"))
     assert len(events) - 1 == tuned.counts()[2]
+
+
+def test_users_whom_a_filter_left_out_still_get_their_own_lists(tuned):
+    recipe = {"algorithm": "als", "params": {"factors": 4}, "filters": {"minUserEvents": 2}}
+    listed = ids(tuned.for_user("newcomer", count=3, model=tuned.train(recipe)))
+    assert ({item[0] for item in listed}, "B3" in listed) == ({"B"}, False)
+    emptied = tuned.submit("training", recipe | {"filters": {"minItemEvents": 99}}, wait=200)
+    assert "minItemEvents" in emptied["error"]

@@ -14,7 +14,10 @@ from app.services.serving.histories import LiveHistory, users_of_item
 from recengine.data.feedback import Kind
 
 VIEW = Event(Kind.VIEW_PORTION, "ann", "tea")
+LARGE = ("events", "other", "impressions", "repeats", "property_changes")
 ACTIONS = {
+    "set values": lambda session: entities.set_values(session, ITEMS, "tea", {}, cascade=False),
+    "delete user": lambda session: entities.remove(session, USERS, [0]),
     "history": lambda session: LiveHistory.read(session, "ann"),
     "add": lambda session: interactions.add(
         session, Event(Kind.PURCHASE, "bo", "jam"), cascade=True
@@ -51,7 +54,7 @@ def test_a_small_request_never_scans_a_whole_dataset(tmp_path, action):
             row[3]
             for statement in list(statements)
             for row in session.connection.exec_driver_sql(f"EXPLAIN QUERY PLAN {statement}")
-            if row[3].split()[1:2] in (["events"], ["other"], ["impressions"])
+            if row[3].split()[1:2] in ([table] for table in LARGE)
         ]
     service.database.close()
     assert [plan for plan in plans if "(dataset=? AND" not in plan] == []

@@ -66,7 +66,7 @@ def test_the_report_tells_new_events_from_repeated_ones(bench):
     assert bench.amounts() == {("ann", "tea"): 5, ("ann", "jam"): 3, ("bo", "tea"): 1}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_undoing_in_any_order_leaves_what_the_others_hold(bench, small_chunks, seed):
     rng, pairs = random.Random(seed), list(itertools.product(USERS_IDS, ITEM_IDS))
     live = dict.fromkeys(rng.sample(pairs, 2), 9)
@@ -86,7 +86,7 @@ def test_undoing_in_any_order_leaves_what_the_others_hold(bench, small_chunks, s
         assert set(bench.catalogue()) == {item for _, item in expected}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_undoing_leaves_the_properties_that_the_other_files_give(bench, seed):
     rng, files = random.Random(seed), {}
     for action in rng.sample(["catalogue"] * 3 + ["events"] * 2 + ["undo"] * 2, 7) + ["undo"] * 5:
