@@ -21,6 +21,13 @@ from app.infra.settings import Settings
 
 _DATASET = "demo-shop"
 _HOST, _USUAL_PORT = "127.0.0.1", 8000
+_PLAN = {
+    # Each further family would load torch or compile kernels, on a run that is often the first.
+    "algorithms": ["als", "rp3beta", "blend"],
+    "budget": {"trials": 10},
+    "seed": 0,
+    "promote": "always",
+}
 
 
 def run_demo(then_exit: bool) -> None:
@@ -73,8 +80,7 @@ def _show(client: Client) -> None:
         "Imported {interactions:,} events of {users:,} users on {items} items.".format(**imported)
     )
 
-    plan = {"budget": {"trials": 10}, "seed": 0, "promote": "always"}
-    tuned = _result_of(client, "/v1/datasets/{}/tuning-jobs", body=plan)
+    tuned = _result_of(client, "/v1/datasets/{}/tuning-jobs", body=_PLAN)
     model, popularity = (tuned["test"][name][tuned["metric"]] for name in ("model", "popularity"))
     click.echo(
         f"Tuned {tuned['algorithm']} in {tuned['trials']} trials. On held-out events its "

@@ -74,7 +74,7 @@ def in_command_line_terms(message: str, kind: str | None = None) -> str:
     def as_flag(match: re.Match[str]) -> str:
         field, equals = match["field"], match["equals"] or ""
         if f"--{kind}-option" in flags and flag_for(field) in (*flags, *_CATALOGUE_FLAGS):
-            return f"--{kind}-option {field}{equals or '=...'}"
+            return f"--{kind}-option {field}{equals or '=VALUE'}"
         return flag_for(field) + equals if flag_for(field) in flags else match[0]
 
     for pattern, rewording in _REWORDINGS.items():

@@ -72,7 +72,7 @@ def counted(number: int, noun: str) -> str:
 def duration(seconds: float) -> str:
     """
     >>> [duration(seconds) for seconds in (0.42, 42, 185, 7500)]
-    ['0.42 s', '42 s', '3 min 5 s', '2 h 5 min']
+    ['420 ms', '42 s', '3 min 5 s', '2 h 5 min']
     """
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
@@ -81,7 +81,7 @@ def duration(seconds: float) -> str:
         return f"{minutes} min {rest} s"
     if isinstance(seconds, int) or seconds >= 10:
         return f"{rest} s"
-    return f"{seconds:.{2 if seconds < 1 else 1}f} s"
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
 def local_time(moment: str) -> str:
