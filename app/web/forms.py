@@ -11,7 +11,6 @@ from starlette.datastructures import QueryParams
 
 from app.web.formats import plain, words
 
-
 Kind = Literal["number", "text", "list", "json"]
 
 _KINDS: dict[str, Kind] = {

@@ -8,7 +8,7 @@ from recengine.evaluation.metrics import Metric
 from recengine.reports import best_so_far
 from recengine.search.trials import Trial
 
-_LOG_SPAN = 30
+_LOG_SPAN = 20
 
 
 def value_of(trial: Trial, name: str) -> float | None:
@@ -33,7 +33,7 @@ class TrialCharts:
         dots = self._dots(lambda trial: trial.ended_after, self._metric)
         return {
             "summary": f"Each trial's {self._metric} as it ended, and the best until then.",
-            "x": {"title": "Seconds"},
+            "x": {"title": "Seconds", "min": 0},
             "y": {"title": self._metric},
             "series": [*dots, {"name": "Best so far", "mark": "steps", "points": steps}],
         }

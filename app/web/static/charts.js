@@ -1,7 +1,11 @@
 // Draws each canvas's data-chart with Chart.js. All text goes onto the canvas, never into markup.
 const COLOURS = 6;
 const SHAPES = ["circle", "rectRot", "triangle"];
-const NUMBER = new Intl.NumberFormat("en", { maximumSignificantDigits: 4, roundingPriority: "morePrecision", maximumFractionDigits: 0 });
+const NUMBER = new Intl.NumberFormat("en", {
+  maximumSignificantDigits: 4,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
+});
 const TICK = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 
 const drawn = new WeakMap();
@@ -34,12 +38,13 @@ function dataset({ name, mark, colour, points }, colours) {
   return { label: name, data: points, borderColor: solid, backgroundColor: solid, ...look };
 }
 
-function axis({ title, labels, log, max }, colours, stacked) {
+function axis({ title, labels, log, min, max }, colours, stacked) {
   const isRound = (value) => /^[13]e/.test(value.toExponential());
   const callback = (value) => (log && !isRound(value) ? null : TICK.format(value));
   return {
     type: labels ? "category" : log ? "logarithmic" : "linear",
     ...(labels && { labels, offset: true }),
+    min,
     max,
     stacked,
     title: { display: Boolean(title), text: title },
