@@ -52,6 +52,7 @@ class AlsParams(Params):
     score: Literal["dot", "cosine"] = "dot"
     """How vectors are compared when ranking. The cosine leaves the biases out."""
     iterations: Annotated[int, Field(ge=1, le=10_000)] = 8
+    """Passes over the users and the items."""
 
     def for_data(self, data: Dataset) -> Self:
         alpha, regularization = self.weights(data.histories.liked)

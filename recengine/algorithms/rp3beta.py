@@ -26,6 +26,7 @@ from recengine.search.ranges import Interval
 
 class Rp3betaParams(Params):
     neighbours: Neighbours = 100
+    """How many of the items that give it most each item keeps."""
     alpha: Annotated[float, Field(ge=0, le=3), Searched(Interval(low=0.2, high=1.5))] = 0.5
     """The higher, the less a step through a popular item or a busy user counts."""
     beta: Annotated[float, Field(ge=0, le=2), Searched(Interval(low=0, high=0.9))] = 0.35

@@ -25,6 +25,7 @@ _BM25_LENGTH_SHARE = 0.75
 
 class KnnParams(Params):
     neighbours: Neighbours = 100
+    """How many of the most similar items or users count."""
     similarity: Annotated[
         Literal["cosine", "pearson"], Searched(Choice(values=("cosine", "pearson")))
     ] = "cosine"

@@ -27,6 +27,7 @@ from recengine.training import Recipe, free_memory
 _EARLY_SHARE = 0.6  # of the time left: the most for a promising algorithm's first trial and refit
 _UNTIMED_SHARE = 0.25  # of the default budget: the most for one trial, where no time is set
 _MEMORY_SHARE = 0.5
+_MARGIN = 1.07
 
 # An algorithm's claim on time falls by e with each such share that it is behind the best.
 _GAP_SCALE = 0.05
@@ -64,7 +65,7 @@ class AutoSearch(Search):
             and self._most_trials >= _FEWEST_TRIALS_TO_BLEND
         )
         self._closing = Closing(setting, self._costs, self._is_elsewhere)
-        self._modelling_seconds, self._is_held_back = 0.0, False
+        self._modelling_seconds, self._is_held_back, self._is_spread = 0.0, False, False
         self._passed_over: dict[str, str] = {}
         for trial in earlier:
             self._record_in_tracks(trial)
@@ -275,11 +276,18 @@ class AutoSearch(Search):
         outcomes = [leaders, [trial]]
         if self._may_blend and len(others) < len(leaders):
             outcomes.append([trial, *others])
-        return self._setting.ends - max(map(self._closing.with_blending, outcomes))
+        # With a margin, or the last trial could change the predictions enough to crowd out the blend.
+        return self._setting.ends - _MARGIN * max(map(self._closing.with_blending, outcomes))
 
     def _is_elsewhere(self, trial: Trial) -> bool:
-        """Whether it ran in another process, or before an interruption, and so left no model here."""
-        return trial.score is not None and trial.number not in self._models
+        """Whether it left no model here, having run elsewhere or before an interruption; or may not."""
+        if trial.score is None:
+            return self._is_spread
+        return trial.number not in self._models
+
+    def _finish(self, trial: Trial) -> None:
+        self._is_spread |= trial.score is not None and trial.number not in self._models
+        super()._finish(trial)
 
     # Blending
 
