@@ -18,6 +18,7 @@ _PRIOR_WORK = 0.1  # how much measured work it takes to count as much as that gu
 _FIXED_WORK = 0.003
 _PAIRING_WORK = 3e-8  # an event, when data is first trained on
 _NEAREST = 3
+_REMEMBERED = 50
 
 
 class _Timing(NamedTuple):
@@ -32,6 +33,7 @@ class Costs:
     def __init__(self, fold: Fold, cores: Callable[[], int]) -> None:
         self._fold, self._cores = fold, cores
         self._shapes: dict[Dataset, Shape] = {}
+        self._works: dict[tuple[str, str, Dataset], float] = {}
         self._timings: dict[str, list[_Timing]] = {}
 
     def shape(self, data: Dataset) -> Shape:
@@ -71,12 +73,15 @@ class Costs:
         return startup + self.training(trial, self._fold.train) + self.scoring(trial)
 
     def _work(self, trial: Trial, data: Dataset) -> float:
-        params = ALGORITHMS[trial.algorithm].params.model_construct(**trial.params)
-        return _FIXED_WORK + family_of(trial.algorithm).work(self.shape(data), params)
+        if (key := (trial.algorithm, repr(trial.params), data)) not in self._works:
+            params = ALGORITHMS[trial.algorithm].params.model_construct(**trial.params)
+            self._works[key] = family_of(trial.algorithm).work(self.shape(data), params)
+        return _FIXED_WORK + self._works[key]
 
     def _nearest(self, trial: Trial) -> list[_Timing]:
         """The latest timings of its algorithm that are nearest in their work."""
         work, timings = self._work(trial, self._fold.train), self._timings.get(trial.algorithm, [])
+        timings = timings[-_REMEMBERED:]
         distances = [abs(math.log(each.work / work)) for each in timings]
         reach = min(distances, default=0) + 0.3
         return [t for t, far in zip(timings, distances, strict=True) if far <= reach][-_NEAREST:]
@@ -85,7 +90,7 @@ class Costs:
         timings = [
             timing
             for name, own in self._timings.items()
-            if not family_of(name).needs_torch
+            if not family_of(name).startup_seconds
             for timing in own
         ]
         guess = _PRIOR_WORK / float(self._cores() ** _PARALLEL_POWER)

@@ -60,13 +60,15 @@ class Family:
     kind: str | None = None
     """Algorithms of one kind err alike, so a blend takes only the best of them."""
     needs_torch: bool = False
+    loading_seconds: float = 0
+    """What its first trial spends on loading code, apart from torch."""
 
     def is_at_hand(self) -> bool:
         return not self.needs_torch or find_spec("torch") is not None
 
     @property
     def startup_seconds(self) -> float:
-        return _TORCH_IMPORT_SECONDS if self.needs_torch else 0
+        return self.loading_seconds + _TORCH_IMPORT_SECONDS * self.needs_torch
 
 
 def _rounded(value: float) -> float:
@@ -203,7 +205,7 @@ FOR_LISTS = {
         ),
         suits=lambda fold, shape: has_times(fold.train.histories),
     ),
-    "content-knn": Family(_content_work, suits=_has_content, scoring=5),
+    "content-knn": Family(_content_work, suits=_has_content, scoring=5, loading_seconds=1.5),
     "cdl": Family(_cdl_work, _cdl_prior, suits=_content_can_pay, early_share=0.6, needs_torch=True),
     "gru4rec": Family(
         _gru4rec_work,
@@ -216,10 +218,10 @@ FOR_LISTS = {
 }
 
 FOR_RATINGS = {
-    "biased-mf": Family(_per_event(1.5), promise=lambda shape: 1, scoring=3),
+    "biased-mf": Family(_per_event(1.5), promise=lambda shape: 1, scoring=3, loading_seconds=0.2),
     "autorec": Family(_per_event(12), promise=lambda shape: 1, scoring=3, needs_torch=True),
     "dcf": Family(_per_event(5), scoring=3),
-    "fm": Family(_per_event(20), scoring=3),
+    "fm": Family(_per_event(20), scoring=3, loading_seconds=0.5),
     "cfn": Family(_per_event(14), promise=lambda shape: 0.3, scoring=3, needs_torch=True),
 }
 

@@ -27,7 +27,7 @@ from recengine.training import Recipe, free_memory
 _EARLY_SHARE = 0.6  # of the time left: the most for a promising algorithm's first trial and refit
 _UNTIMED_SHARE = 0.25  # of the default budget: the most for one trial, where no time is set
 _MEMORY_SHARE = 0.5
-_MARGIN = 1.07
+_MARGIN_SHARE = 0.035  # of the budget
 
 # An algorithm's claim on time falls by e with each such share that it is behind the best.
 _GAP_SCALE = 0.05
@@ -153,7 +153,7 @@ class AutoSearch(Search):
                 is_light = seconds + self._closing.refit(first) < _EARLY_SHARE * self._seconds_left
                 is_wanted = promise >= 1 or track.name in self._plan.algorithms
                 return (0, seconds) if is_wanted and is_light else (1, seconds / promise)
-            spent = sum(map(self._costs.trial, track.trials)) * (1 + 1 / len(track.trials))
+            spent = sum(map(self._seconds_of, track.trials)) * (1 + 1 / len(track.trials))
             hope = math.exp(-self._gap(track) / _GAP_SCALE) * _STALE_DISCOUNT**track.stale
             if self._is_last_chance_to_grow(track):
                 return 0, spent
@@ -163,6 +163,10 @@ class AutoSearch(Search):
         # A number of trials that was asked for is used up, even where they have stopped paying.
         last = 2 if self._setting.budget.trials else 1
         return [track for track in sorted(turns, key=turns.__getitem__) if turns[track][0] <= last]
+
+    def _seconds_of(self, trial: Trial) -> float:
+        is_measured = trial.seconds is not None and not self._plan.is_repeatable
+        return trial.seconds or 0 if is_measured else self._costs.trial(trial)
 
     def _proposals(self, track: Track) -> Iterator[Point]:
         yield from track.openings(self._bests() if self._fold.candidates is None else ())
@@ -276,8 +280,9 @@ class AutoSearch(Search):
         outcomes = [leaders, [trial]]
         if self._may_blend and len(others) < len(leaders):
             outcomes.append([trial, *others])
-        # With a margin, or the last trial could change the predictions enough to crowd out the blend.
-        return self._setting.ends - _MARGIN * max(map(self._closing.with_blending, outcomes))
+        # Without a margin, the last trial could change the predictions enough to crowd out the blend.
+        margin = _MARGIN_SHARE * self._horizon
+        return self._setting.ends - margin - max(map(self._closing.with_blending, outcomes))
 
     def _is_elsewhere(self, trial: Trial) -> bool:
         """Whether it left no model here, having run elsewhere or before an interruption; or may not."""
