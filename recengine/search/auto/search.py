@@ -95,6 +95,10 @@ class AutoSearch(Search):
         return suitable
 
     @property
+    def best(self) -> Trial | None:
+        return super().best if self._trials_of(BLEND.name) else next(iter(self._bests()), None)
+
+    @property
     def entrants(self) -> list[Trial]:
         blends = self._trials_of(BLEND.name)
         return blends if self._must_blend and blends else self.trials
@@ -125,7 +129,7 @@ class AutoSearch(Search):
     def _record_in_tracks(self, trial: Trial) -> None:
         for track in self._tracks:
             if track.name == trial.algorithm:
-                track.trials = self._trials_of(track.name)
+                track.update(self._trials_of(track.name))
                 if not self._plan.is_repeatable:
                     self._costs.learn(trial)
 
@@ -152,7 +156,9 @@ class AutoSearch(Search):
                 seconds, promise = self._costs.trial(first), track.family.promise(self._shape)
                 is_light = seconds + self._closing.refit(first) < _EARLY_SHARE * self._seconds_left
                 is_wanted = promise >= 1 or track.name in self._plan.algorithms
-                return (0, seconds) if is_wanted and is_light else (1, seconds / promise)
+                if is_wanted and is_light:
+                    return 0, seconds
+                return 1, (seconds - track.family.startup_seconds) / promise
             spent = sum(map(self._seconds_of, track.trials)) * (1 + 1 / len(track.trials))
             hope = math.exp(-self._gap(track) / _GAP_SCALE) * _STALE_DISCOUNT**track.stale
             if self._is_last_chance_to_grow(track):
@@ -185,10 +191,11 @@ class AutoSearch(Search):
 
     def _gap(self, track: Track) -> float:
         """The share by which it is behind the best, less what growing may yet bring it."""
-        own, best = track.best, self._objective.best(self.trials)
+        own, best = track.best, self._objective.best(self._bests())
         if own is None or (best is not None and own.unmet):
             return 2 * _GAP_SCALE
-        front = {trial.algorithm for trial in self._objective.front(self.trials)}
+        fronts = (trial for each in self._tracks for trial in each.front)
+        front = {trial.algorithm for trial in self._objective.front(fronts)}
         if best is None or track.name in front or not self._objective.worth(best):
             return 0
         gap = 1 - self._objective.worth(own) / self._objective.worth(best)

@@ -1,5 +1,6 @@
 """One algorithm's part of an automatic search: what it should try next, given its trials so far."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -24,13 +25,18 @@ _FREE = {"iterations", "factors"}  # the others carry over from a trial that dif
 
 
 class Track:
-    """It keeps no state of its own: `trials` is set anew from the search's record."""
+    """All that it knows follows from its trials, so a search resumes from those alone."""
 
     def __init__(
         self, name: str, plan: Plan, data: Dataset, shape: Shape, precedents: Sequence[Trial]
     ) -> None:
         self.name, self.family = name, family_of(name)
         self.trials: list[Trial] = []
+        self.front: list[Trial] = []
+        self.best: Trial | None = None
+        self.stale = 0
+        """How many trials have ended since one that was clearly the best so far, or on the front."""
+        self.gain_by_growth = 0.0
         self._algorithm, self._objective = ALGORITHMS[name], plan.objective
         self._parent = self._algorithm.starts_from
         self._data, self._shape, self._precedents = data, shape, precedents
@@ -55,23 +61,23 @@ class Track:
     def move_count(self) -> int:
         return len(self._refiner.moves_in(self._space))
 
-    @property
-    def best(self) -> Trial | None:
-        scored = (trial for trial in self.trials if trial.score is not None)
-        return max(scored, key=self._objective.standing, default=None)
-
-    @property
-    def stale(self) -> int:
-        """How many trials have ended since one that was clearly the best so far, or on the front."""
-        count, record = 0, None
-        front = {trial.number for trial in self._objective.front(self.trials)}
-        for trial in self.trials:
-            standing = None if trial.score is None else self._objective.standing(trial)
-            if standing is not None and (record is None or standing > record + _GAIN * abs(record)):
-                count, record = 0, standing
-            elif trial.status != "running":
-                count = 0 if trial.number in front else count + 1
-        return count
+    def update(self, trials: list[Trial]) -> None:
+        """`trials` are all those of this algorithm, in order."""
+        self.trials, self.best, self.stale = trials, None, 0
+        self.front = self._objective.front(trials)
+        on_front = {trial.number for trial in self.front}
+        highest, record = -math.inf, None
+        for trial in trials:
+            if trial.score is None:
+                self.stale += trial.status != "running"
+                continue
+            if (standing := self._objective.standing(trial)) > highest:
+                self.best, highest = trial, standing
+            if record is None or standing > record + _GAIN * abs(record):
+                self.stale, record = 0, standing
+            else:
+                self.stale = 0 if trial.number in on_front else self.stale + 1
+        self.gain_by_growth = self._gain_by_growth()
 
     @cached_property
     def _openings(self) -> list[Point]:
@@ -92,12 +98,14 @@ class Track:
             yield self._space.params(
                 {key: ranges[key].nearest(parent.params[key]) for key in shared}
             )
-        tried = [trial.params for trial in self.trials]
+        if len(self.trials) > _MOST_PRECEDENTS + 1:
+            return
+        tried = {self._space.identity(trial.params) for trial in self.trials}
         best = self.best
         for params in self._openings:
             # Beside a precedent, the prior gets its chance at the same size.
             sized = self._sized(params, self._size(best)) if best else params
-            if not any(self._space.identity(sized) == self._space.identity(p) for p in tried):
+            if self._space.identity(sized) not in tried:
                 yield sized
         if self._growth and not self.trials:
             size = self._space.fixed[self._growth.parameter]
@@ -119,13 +127,12 @@ class Track:
         if self._growth is None or (best := self.best) is None:
             return []
         size = self._size(best)
-        if size < max(map(self._size, self.trials)) or self.gain_by_growth < _GAIN:
+        if self.gain_by_growth < _GAIN or size < max(map(self._size, self.trials)):
             return []
         sizes = (int(min(size * by, self._most_size)) // _SIZE_STEP * _SIZE_STEP for by in _GROWTHS)
         return [self._sized(best.params, each) for each in sizes if each > 1.2 * size]
 
-    @property
-    def gain_by_growth(self) -> float:
+    def _gain_by_growth(self) -> float:
         """The share by which the best trial beats all smaller ones. Before any, a steep one."""
         if (best := self.best) is None or self._growth is None:
             return 0
