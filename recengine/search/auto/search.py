@@ -251,7 +251,8 @@ class AutoSearch(Search):
         else:
             is_first_asked = trial.algorithm in self._plan.algorithms and not self._is_grown(trial)
             is_affordable = is_first_asked or seconds < _UNTIMED_SHARE * self._horizon
-        return None if is_affordable else f"the budget had no room for a trial of {seconds:.2g} s"
+        rounded = float(f"{seconds:.2g}")
+        return None if is_affordable else f"the budget had no room for a trial of {rounded:g} s"
 
     def _is_grown(self, trial: Trial) -> bool:
         return any(trial.params in track.grown() for track in self._tracks)
