@@ -31,6 +31,10 @@ class TooLargeError(ServiceError):
     status = 413
 
 
+class TooManyError(ServiceError):
+    status = 429
+
+
 class UnsupportedError(ServiceError):
     status = 501
 

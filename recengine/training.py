@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
@@ -110,7 +111,12 @@ def fit_on(
 
 
 def free_memory() -> int:
-    return int(psutil.virtual_memory().available)
+    """What the machine has free, and no more than a job's limit leaves to this process."""
+    free = psutil.virtual_memory().available
+    if limit := os.environ.get("RECENGINE_MAX_JOB_BYTES"):
+        memory = psutil.Process().memory_info()
+        free = min(free, max(0, int(limit) - memory.rss + getattr(memory, "shared", 0)))
+    return int(free)
 
 
 def model_of(data: Dataset, recipe: Recipe, scorer: Scorer) -> Model:

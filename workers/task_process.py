@@ -10,17 +10,22 @@ from contextlib import suppress
 import psutil
 
 from app.infra.queue import Lane
+from workers import memory
 
 _MOST_IDLE_BYTES = 1 << 30
 _SECONDS_TO_DIE = 3
 
 
 class TaskProcess:
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
+    def __init__(self, lane: Lane, most_bytes: int) -> None:
+        self._lane, self.most_bytes = lane, most_bytes
         self._start()
 
     def _start(self) -> None:
+        # Training refuses a model whose estimate is over the limit, before it starts.
+        environment = os.environ | {"RECENGINE_MAX_JOB_BYTES": str(self.most_bytes)}
+        # The tracker would report, outside the log's format, what it removes after a kill.
+        environment.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
         self._pipe, theirs = multiprocessing.Pipe()
         # Its own process group lets one signal reach the processes that it starts in turn.
         self._process = subprocess.Popen(
@@ -29,7 +34,7 @@ class TaskProcess:
             pass_fds=[theirs.fileno()],
             process_group=0,
             # torch reads it once, on import. Threads that spin on busy cores are many times slower.
-            env={"OMP_WAIT_POLICY": "PASSIVE"} | dict(os.environ),
+            env={"OMP_WAIT_POLICY": "PASSIVE"} | environment,
         )
         theirs.close()
         self._is_idle = True
@@ -48,6 +53,9 @@ class TaskProcess:
             self._pipe.recv_bytes()
             self._is_idle = True
         return True
+
+    def is_too_large(self) -> bool:
+        return memory.held_by(self._process.pid) > self.most_bytes
 
     def rest(self, start_again: bool = True) -> None:
         """Replace the process if it is dead, still working, or holding on to much memory."""

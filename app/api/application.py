@@ -7,16 +7,19 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Scope
 
-from app.api import errors, health
+from app.api import errors, health, metrics, stopping
 from app.api.auth import Keys
 from app.api.management import datasets, imports, jobs, models, predictions, registries, scenarios
+from app.api.observing import observed
 from app.api.recombee.endpoint import RecombeeEndpoint
 from app.api.recombee.openapi import describe_routes
 from app.infra.logs import configure_logging
+from app.infra.metrics import counting
 from app.infra.settings import Settings
 from app.services.datasets import OWN_PATHS
+from app.services.readiness import Readiness
 from app.services.service import Service
 from app.services.serving.impressions import ImpressionLog
 from app.web.application import create_dashboard
@@ -45,9 +48,10 @@ def create_app() -> ASGIApp:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        stopping.notice_signals()
         impressions.start()
         gc.freeze()  # or every full collection would walk all imported modules, stalling requests
-        with single_threaded_blas():
+        with single_threaded_blas(), counting():
             yield
         impressions.stop()
         service.database.close()
@@ -65,14 +69,16 @@ def create_app() -> ASGIApp:
     management.state.service, management.state.keys = service, keys
     for module in (datasets, imports, jobs, models, predictions, scenarios, registries, health):
         management.include_router(module.router)
+    management.include_router(metrics.router)
+    management.state.readiness = Readiness(service)
     errors.install(management)
     recombee = RecombeeEndpoint(service, keys, impressions)
     owners: dict[str, ASGIApp] = dict.fromkeys(["", *OWN_PATHS], management)
     owners["ui"] = create_dashboard(service, api_key)
 
-    async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    def owner_of(scope: Scope) -> ASGIApp:
         """Recombee's routes go around FastAPI, whose routing costs as much as a recommendation."""
         first = scope["path"][1:].partition("/")[0] if scope["type"] == "http" else ""
-        await owners.get(first, recombee)(scope, receive, send)
+        return owners.get(first, recombee)
 
-    return application
+    return observed(owner_of)

@@ -14,6 +14,7 @@ from app.errors import TooLargeError
 from recengine.errors import InvalidInputError
 
 MAX_JSON_BYTES = 4 << 20
+MAX_NESTING = 200  # the parser's own
 
 _WRITTEN_AT_ONCE = 1 << 20
 
@@ -40,6 +41,10 @@ def parse_object(body: bytes) -> dict[str, Any]:
     try:
         value = from_json(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
     except ValueError as error:
+        if str(error).startswith("recursion limit"):
+            raise InvalidInputError(
+                f"The body is nested more than {MAX_NESTING} levels deep. Flatten it."
+            ) from None
         raise InvalidInputError(f"The body is not valid JSON: {error}.") from None
     if not isinstance(value, dict):
         raise InvalidInputError("The body must be a JSON object, in braces.")

@@ -28,7 +28,9 @@ def error_body(status: int, message: str) -> dict[str, Any]:
 
 
 def headers_for(status: int) -> dict[str, str]:
-    return {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status, {})
+    if status in (429, 503):
+        return {"retry-after": "1"}
+    return {"www-authenticate": "Bearer"} if status == 401 else {}
 
 
 def explain(request: Request, error: Exception) -> tuple[int, str, dict[str, str]]:

@@ -1,11 +1,13 @@
 """`recengine serve`: uvicorn, and beside it the embedded worker if there is no Redis."""
 
 import logging
+import os
 import signal
 import socket
 import ssl
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -41,7 +43,10 @@ def serve(
         logger.info("'recengine key' prints the API key, which is kept in %s", settings.data_dir)
     # Uvicorn raises the signal again once it has stopped, which must still run the clean-up below.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with nullcontext() if settings.redis_url else _embedded_worker():
+    with (
+        nullcontext() if settings.redis_url else _embedded_worker(),
+        nullcontext() if processes == 1 else _shared_figures(),
+    ):
         uvicorn.run(
             "app.api.application:create_app",
             factory=True,
@@ -51,12 +56,14 @@ def serve(
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
             access_log=False,  # queries hold signatures and users' ids
+            log_config=None,
             log_level="warning",
             proxy_headers=False,
             server_header=False,
             ws="none",
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=5,
+            timeout_lame_duck=settings.drain_seconds,
+            timeout_graceful_shutdown=settings.stop_seconds,
             timeout_worker_healthcheck=60,
         )
 
@@ -81,14 +88,22 @@ def _check_certificate(certificate: Path, key: Path | None) -> None:
 
 
 @contextmanager
+def _shared_figures() -> Iterator[None]:
+    """The API processes inherit the variable, which Prometheus's client reads on import."""
+    with tempfile.TemporaryDirectory(prefix="recengine-metrics-") as folder:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        yield
+
+
+@contextmanager
 def _embedded_worker() -> Iterator[None]:
     """It stops when its standard input closes, so it never outlives this process."""
-    stopping = threading.Event()
+    stopping, environment = threading.Event(), dict(os.environ)
 
     def keep_running() -> None:
         while not stopping.is_set():
             command = [sys.executable, "-P", "-m", "workers"]
-            with subprocess.Popen(command, stdin=subprocess.PIPE) as worker:
+            with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as worker:
                 while not stopping.wait(_SECONDS_BEFORE_RESTART) and worker.poll() is None:
                     pass
             if not stopping.wait(_SECONDS_BEFORE_RESTART):

@@ -24,6 +24,7 @@ LANES: tuple[Lane, ...] = ("imports", "models")
 _RUN_JOB = "workers.jobs.run_job"
 _LEND_HAND = "workers.jobs.lend_hand"
 _MESSAGE_OPTIONS = {"job_timeout": -1, "result_ttl": 0, "failure_ttl": 60}
+_ANY_WORKER = "recengine:any-worker"
 _WORKER_SECONDS = 30
 _NUDGE_SECONDS = 60
 _POLL_SECONDS = 0.05
@@ -59,6 +60,10 @@ class JobQueue:
     def note_worker_here(self) -> None:
         pass
 
+    def has_workers(self) -> bool:
+        """`serve` starts the embedded one again whenever it stops."""
+        return True
+
     def is_reachable(self) -> bool:
         return True
 
@@ -91,9 +96,11 @@ class RedisQueue(JobQueue):
     def nudge(self, name: str) -> None:
         key = _nudge_key(name)
         with suppress(redis.RedisError):
-            self.redis.pipeline().rpush(key, 1).ltrim(key, 0, 0).expire(
-                key, _NUDGE_SECONDS
-            ).execute()
+            steps = self.redis.pipeline()
+            steps.rpush(key, 1)
+            steps.ltrim(key, 0, 0)
+            steps.expire(key, _NUDGE_SECONDS)
+            steps.execute()
 
     def wait_for_nudge(self, name: str, seconds: float) -> None:
         try:
@@ -117,11 +124,18 @@ class RedisQueue(JobQueue):
     def note_worker_here(self) -> None:
         """RQ's own heartbeat stops for as long as a job runs."""
         with suppress(redis.RedisError):
-            self.redis.set(_worker_key(), 1, ex=_WORKER_SECONDS)
+            for key in (_worker_key(), _ANY_WORKER):
+                self.redis.set(key, 1, ex=_WORKER_SECONDS)
 
     def has_worker_here(self) -> bool:
+        return self._has(_worker_key())
+
+    def has_workers(self) -> bool:
+        return self._has(_ANY_WORKER)
+
+    def _has(self, key: str) -> bool:
         try:
-            return bool(self.redis.exists(_worker_key()))
+            return bool(self.redis.exists(key))
         except redis.RedisError:
             return False
 

@@ -2,7 +2,7 @@
 
 import secrets
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import platformdirs
 from filelock import FileLock
@@ -23,7 +23,14 @@ class Settings(BaseSettings):
     image_hosts: Annotated[list[str], NoDecode] = []
     image_model: str | None = None
     max_upload_bytes: Annotated[int, Field(gt=0)] = 10 << 30
+    max_queued_jobs: Annotated[int, Field(gt=0)] = 1000
+    max_job_bytes: Annotated[int, Field(gt=0)] | None = None
+    public_rate: Annotated[float, Field(gt=0)] = 1000
     lease_seconds: Annotated[float, Field(ge=1)] = 20
+    drain_seconds: Annotated[int, Field(ge=0)] = 0
+    stop_seconds: Annotated[int, Field(ge=1)] = 5
+    log_format: Literal["json", "text"] | None = None
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
 
     @field_validator("image_hosts", mode="before")
     @classmethod

@@ -214,6 +214,7 @@ jobs = Table(
     Column("seconds_spent", Double, nullable=False, default=0),
     Column("activity", JSON(none_as_null=True)),  # what it is doing, for those who follow it
     Column("hands_wanted", Integer),  # how many other workers its search could use
+    Column("request_id", Text),  # of the HTTP request that submitted it, for its log lines
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_status", "status"),
     Index("jobs_by_dataset", "dataset", "number"),

@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeAlias
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, update
 
-from app.errors import ConflictError, NotFoundError
+from app.errors import ConflictError, NotFoundError, TooManyError
+from app.infra import logs
 from app.infra.queue import Lane
 from app.infra.tables import datasets, hands, jobs, trials
 from app.services.service import Service, Session
@@ -40,9 +41,20 @@ def lane_of(kind: str) -> Lane:
     return "imports" if kind in DATA_KINDS else "models"
 
 
+def require_room(session: Session) -> None:
+    most = session.service.settings.max_queued_jobs
+    queued = select(func.count()).where(jobs.c.status == "queued", jobs.c.dataset == session.key)
+    if session.execute(queued).scalar_one() >= most:
+        raise TooManyError(
+            f"The dataset already has {most:,} queued jobs. Wait for some or cancel them, check "
+            "that a worker is running, or raise RECENGINE_MAX_QUEUED_JOBS."
+        )
+
+
 def add(session: Session, kind: JobKind, request: dict[str, Any], job_id: str | None = None) -> str:
     job_id = job_id or new_id()
     with session.writing(changes_data=False):
+        require_room(session)
         session.execute(
             insert(jobs).values(
                 id=job_id,
@@ -51,6 +63,7 @@ def add(session: Session, kind: JobKind, request: dict[str, Any], job_id: str | 
                 request=request,
                 status="queued",
                 created_at=time.time(),
+                request_id=logs.request_id.get(),
             )
         )
     session.service.queue.wake(lane_of(kind), job_id)
@@ -83,6 +96,12 @@ def find(service: Service, job_id: str) -> dict[str, Any]:
     if row is None:
         raise NotFoundError(f"There is no job {job_id!r}. GET /v1/datasets/{{id}}/jobs lists them.")
     return _described(service, row)
+
+
+def request_id_of(service: Service, job_id: str) -> str | None:
+    with service.database.connect() as connection:
+        found: str | None = connection.scalar(select(jobs.c.request_id).where(jobs.c.id == job_id))
+    return found
 
 
 def latest(session: Session, count: int, offset: int) -> list[dict[str, Any]]:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from app.errors import ArtifactError, UnavailableError
-from app.infra.logs import configure_logging
+from app.infra.logs import about_job, configure_logging
 from app.infra.settings import Settings
-from app.services import undoing
+from app.services import jobs, undoing
 from app.services.hands import Hand
 from app.services.leases import Lease, LeaseLostError
 from app.services.service import Service
@@ -78,9 +78,11 @@ def main(lane: str, pipe: Connection) -> None:
             # Without the database the job stays unfinished, and the worker queues it again.
             with suppress(UnavailableError):
                 if lease := Lease.find(service, token):
-                    perform(lease)
+                    with about_job(lease.job.id, lease.job.request_id):
+                        perform(lease)
                 elif hand := Hand.find(service, token):
-                    _lend(hand)
+                    with about_job(hand.job_id, jobs.request_id_of(service, hand.job_id)):
+                        _lend(hand)
             pipe.send_bytes(b"free")
 
 

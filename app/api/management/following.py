@@ -10,6 +10,7 @@ from fastapi import Query
 from pydantic import ConfigDict
 from starlette.concurrency import run_in_threadpool
 
+from app.api.stopping import STOPPING
 from app.services import jobs
 from app.services.service import Service, Session
 from recengine.options import Options
@@ -59,9 +60,8 @@ async def awaited(service: Service, job_id: str, wait: float) -> dict[str, Any]:
         job = await run_in_threadpool(jobs.find, service, job_id)
         if job["status"] not in jobs.UNFINISHED or time.monotonic() >= deadline:
             return job
-        try:
-            await asyncio.sleep(min(pause, deadline - time.monotonic()))
-        except asyncio.CancelledError:  # the server is stopping, and the caller still needs the id
+        await asyncio.sleep(min(pause, deadline - time.monotonic()))
+        if STOPPING.is_set():  # the caller still needs the id, and can ask another process
             return job
         pause = min(pause * 1.1, _LONGEST_PAUSE)
 

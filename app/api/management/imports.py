@@ -9,7 +9,7 @@ from app.api.bodies import save_upload
 from app.api.management import exports, sources
 from app.api.management.following import Job, Wait, awaited, example_job, in_session
 from app.api.management.routing import CurrentService, DatasetId, answers, guarded_router
-from app.services import import_records, undoing, uploads
+from app.services import import_records, jobs, undoing, uploads
 from app.services.uploads import ImportKind, ImportRequest
 from recengine.data.catalogue import CatalogueOptions
 from recengine.options import Options
@@ -55,14 +55,11 @@ class Import(Options):
     report: dict[str, Any]
 
 
-async def _asked(
-    service: CurrentService, dataset: str, request: Request, **fields: Any
-) -> ImportRequest:
+def _asked(request: Request, **fields: Any) -> ImportRequest:
     """Whatever can be refused is refused before a long upload."""
     options = {k: v for k, v in request.query_params.items() if k not in (*fields, "wait")}
     asked = ImportRequest.parse(fields | {"options": options})
     asked.read_options()
-    await in_session(service, dataset, lambda _: None)
     return asked
 
 
@@ -82,7 +79,8 @@ async def import_file(
     wait: Wait = 0,
 ) -> Any:
     """Upload CSV, JSON, Parquet or xlsx. Either all of the file is stored, or none of it."""
-    asked = await _asked(service, dataset, request, kind=kind, name=name)
+    asked = _asked(request, kind=kind, name=name)
+    await in_session(service, dataset, jobs.require_room)
     with service.artifacts.draft() as draft:
         await save_upload(request, draft, service.settings.max_upload_bytes)
         job = await in_session(service, dataset, lambda s: uploads.submit_import(s, asked, draft))
@@ -96,7 +94,8 @@ async def preview_file(
     service: CurrentService, dataset: DatasetId, request: Request, kind: ImportKind = "interactions"
 ) -> Any:
     """Show how the start of a file would be read, or what is unclear about it. Stores nothing."""
-    asked = await _asked(service, dataset, request, kind=kind)
+    asked = _asked(request, kind=kind)
+    await in_session(service, dataset, lambda _: None)
     with service.artifacts.draft() as draft:
         await save_upload(request, draft, service.settings.max_upload_bytes)
         return await in_session(service, dataset, lambda s: uploads.preview(s, asked, draft))

@@ -44,6 +44,10 @@ ERRORS: dict[int | str, dict[str, Any]] = {
     ]
 }
 
+UNAVAILABLE: dict[int | str, dict[str, Any]] = {
+    503: {"model": ErrorBody, "description": "Storage cannot be reached. Try again shortly."}
+}
+
 
 class GuardedRoute(APIRoute):
     """Checks the caller before it reads anything, and refuses query names that it would ignore."""
@@ -95,12 +99,12 @@ async def _as_json(request: Request) -> Request:
     return Request(request.scope, receive)
 
 
-def guarded_router(tag: str) -> APIRouter:
+def guarded_router(tag: str, prefix: str = "/v1") -> APIRouter:
     documented_key = Depends(HTTPBearer(auto_error=False, scheme_name="bearer"))
     return APIRouter(
-        prefix="/v1",
+        prefix=prefix,
         tags=[tag],
         route_class=GuardedRoute,
         dependencies=[documented_key],
-        responses=ERRORS,
+        responses=ERRORS | UNAVAILABLE,
     )

@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 from app.api.auth import Keys
 from app.api.bodies import parse_object, read_body
 from app.api.errors import headers_for
+from app.api.rates import Rates
 from app.api.recombee import batches
 from app.api.recombee.execution import Answer, WriteCombiner, failure, run_entry
 from app.api.recombee.quick_reads import ReadCombiner
@@ -40,6 +41,7 @@ class RecombeeEndpoint:
     def __init__(self, service: Service, keys: Keys, impressions: ImpressionLog) -> None:
         self._service, self._keys, self._impressions = service, keys, impressions
         self._writes, self._reads = WriteCombiner(service), ReadCombiner(service, self._caller)
+        self._rates = Rates(service.settings.public_rate)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] == "OPTIONS":
@@ -62,13 +64,16 @@ class RecombeeEndpoint:
         scope, method = request.scope, request.scope["method"]
         dataset, _, path = scope["raw_path"].decode(errors="replace")[1:].partition("/")
         if path in ("batch/", "batch"):
+            scope["template"] = "/{dataset}/batch/"
             key, caller = await self._admit(scope, dataset)
             if method != "POST":
                 raise WrongMethodError(f"/batch/ takes POST, not {method}.")
             body = await read_body(request, batches.most_bytes(caller))
-            return 200, await run_in_threadpool(batches.run_batch, self._service, key, caller, body)
+            run_batch = partial(batches.run_batch, self._service, self._rates, key, caller, body)
+            return 200, await run_in_threadpool(run_batch)
 
         route, ids = match(method, f"/{path}")
+        scope["template"] = route.template
         if method == "DELETE" and not path and not scope["raw_path"].endswith(b"/"):
             raise WrongMethodError(f"To erase all of its data, DELETE /{dataset}/ with the slash.")
         params = parse_query(scope["query_string"].decode(errors="replace"))
@@ -93,7 +98,11 @@ class RecombeeEndpoint:
         return await run_in_threadpool(work)
 
     def _caller(self, scope: Scope, session: Session) -> Caller:
-        return Caller(self._impressions, self._keys.access(scope, session.config) == "public")
+        is_public = self._keys.access(scope, session.config) == "public"
+        if is_public and "is_paid" not in scope:  # a request that moves to a thread comes again
+            self._rates.take(session.key)
+            scope["is_paid"] = True
+        return Caller(self._impressions, is_public)
 
     def _admitted(self, scope: Scope, dataset: str, work: Callable[[Session, Caller], T]) -> T:
         try:

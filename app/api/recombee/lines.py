@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from contextvars import Context
 from typing import Generic, TypeVar
 
 Name = TypeVar("Name", bound=Hashable)
@@ -19,7 +20,8 @@ class Lines(Generic[Name, T]):
     def join(self, name: Name, member: T) -> None:
         self._waiting.setdefault(name, []).append(member)
         if name not in self._tasks:
-            self._tasks[name] = asyncio.create_task(self._drain(name))
+            # It serves many, so its log lines must not carry the first one's request id.
+            self._tasks[name] = asyncio.create_task(self._drain(name), context=Context())
 
     async def _drain(self, name: Name) -> None:
         try:

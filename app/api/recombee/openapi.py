@@ -26,7 +26,7 @@ def describe_routes(document: dict[str, Any]) -> None:
         if route.params is not None:
             schema = route.params.model_json_schema(ref_template="#/components/schemas/{model}")
             document["components"]["schemas"] |= schema.pop("$defs", {})
-        path = f"/{{dataset}}{route.path}"
+        path = route.template
         answer = {"description": "Done", "content": {"application/json": {"example": route.answer}}}
         for method in route.methods:
             operation = {

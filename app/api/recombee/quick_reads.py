@@ -10,7 +10,7 @@ from starlette.types import Scope
 from app.api.recombee.execution import Answer, failure, run_entry
 from app.api.recombee.lines import Lines
 from app.api.recombee.routing import Entry
-from app.errors import UnauthorizedError
+from app.errors import TooManyError, UnauthorizedError
 from app.infra.event_loop import NeedsThreadError, on_loop
 from app.services.entities import in_chunks
 from app.services.service import Service, Session
@@ -58,7 +58,7 @@ class ReadCombiner:
             for read in reads:
                 try:
                     admitted.append((read, self._admit(read.scope, session)))
-                except UnauthorizedError as error:
+                except (UnauthorizedError, TooManyError) as error:
                     read.give(failure(error))
             users = [read.entry.ids[0] for read, _ in admitted if read.entry.route.is_for_user]
             histories = LiveHistory.read_all(session, users) if users else None

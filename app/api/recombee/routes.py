@@ -48,6 +48,11 @@ class Route:
         return tuple(None if part[:1] == "{" else part for part in self.path[1:].split("/"))
 
     @cached_property
+    def template(self) -> str:
+        """As the OpenAPI document and the figures name it."""
+        return f"/{{dataset}}{self.path or '/(unsupported)'}"
+
+    @cached_property
     def is_for_user(self) -> bool:
         """Whether the path's first id is a user's."""
         return self.path.partition("{")[2].startswith("userId")

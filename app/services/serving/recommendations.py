@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from app.errors import NotFoundError
+from app.infra import metrics
 from app.infra.event_loop import leave_loop
 from app.services.entities import ITEMS
 from app.services.filtering import property_values
@@ -89,6 +90,8 @@ def _page(selection: Selection, earlier: Collection[int]) -> tuple[list[int], di
     shown: list[int] = keys.tolist()
     if distinct is not None:
         distinct.update(shown)
+    sources = chosen.sources or ["nothing"]
+    metrics.lists.append((selection.session.state.id, selection.wanted, sources[0], sources[-1]))
     return shown, answer
 
 

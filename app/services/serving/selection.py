@@ -95,9 +95,12 @@ class Selection:
         self.filters = self._expressions(scenario.get("filter"), options.filter)
         self.boosters = self._expressions(scenario.get("booster"), options.booster)
         self.model_id = options.model or scenario.get("model") or session.config.active_model
+        self.wanted = "model"  # a result from any other source is a fallback
         if question.endpoint == "users-to-user":
-            self.model_id = None
+            self.model_id, self.wanted = None, "co-occurrence"
         self.is_by_popularity = is_by_popularity(options.logic or scenario.get("logic"))
+        if self.is_by_popularity:
+            self.wanted = "popularity"
 
         self.live, item = _find_subjects(session, caller, question)
         self.user = self.live.user
