@@ -52,6 +52,8 @@ datasets = Table(
     Column("published_import", Integer, nullable=False, default=0),
     Column("staging", Boolean, nullable=False, default=False),  # has an unfinished import's rows
     Column("embedded_revision", BigInteger, nullable=False, default=0),
+    # How many events have ever been added, changed or removed.
+    Column("event_changes", BigInteger, nullable=False, server_default="0"),
     Index("datasets_by_id", "id", unique=True),
     sqlite_autoincrement=True,
 )
@@ -215,6 +217,8 @@ jobs = Table(
     Column("activity", JSON(none_as_null=True)),  # what it is doing, for those who follow it
     Column("hands_wanted", Integer),  # how many other workers its search could use
     Column("request_id", Text),  # of the HTTP request that submitted it, for its log lines
+    Column("trigger", Text),  # why the service submitted it by itself, if it did
+    Column("changes_seen", BigInteger),  # the dataset's `event_changes` when it read the data
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_status", "status"),
     Index("jobs_by_dataset", "dataset", "number"),
@@ -262,4 +266,74 @@ models = Table(
     Column("evaluation", JSON(none_as_null=True)),  # intervals, comparisons and segments
     Column("promotion", JSON(none_as_null=True)),  # whether its job made it active, and why
     Index("models_by_dataset", "dataset"),
+)
+
+freshness = Table(
+    "freshness",
+    metadata,
+    Column("dataset", Integer, primary_key=True, autoincrement=False),
+    Column("policy", JSON, nullable=False),
+    # When a person last promoted or rolled back, and the dataset's `event_changes` then.
+    Column("chosen_at", Double),
+    Column("chosen_changes", BigInteger),
+)
+
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("id", Text),  # null once deleted, until the janitor has removed its rows
+    Column("definition", JSON, nullable=False),
+    Column("salt", Text, nullable=False),
+    Column("totals", JSON, nullable=False),  # for each group, sums over its participants
+    Column("started_at", Double, nullable=False),
+    Column("stopped_at", Double),
+)
+
+participants = Table(
+    "participants",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("user_key", Integer, primary_key=True),
+    Column("experiment", Integer, primary_key=True),
+    Column("unit", Integer, primary_key=True),  # the user's key before any merge
+    Column("arm", SmallInteger, nullable=False),  # the group's place in the definition
+    Column("lists", BigInteger, nullable=False),
+    Column("clicks", BigInteger, nullable=False),
+    Column("conversions", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# The lists that have been counted as clicked or converted.
+responses = Table(
+    "responses",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("user_key", Integer, primary_key=True),
+    Column("experiment", Integer, primary_key=True),
+    Column("recomm_id", Text, primary_key=True),
+    Column("outcome", Text, primary_key=True),  # "clicks" or "conversions"
+    sqlite_with_rowid=False,
+)
+
+webhooks = Table(
+    "webhooks",
+    metadata,
+    Column("dataset", Integer, primary_key=True, autoincrement=False),
+    Column("url", Text, nullable=False),
+    Column("secret", Text, nullable=False),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("dataset", Integer, primary_key=True),
+    Column("job", Text, primary_key=True),
+    Column("status", Text, nullable=False),  # pending, delivered or failed
+    Column("attempts", Integer, nullable=False),
+    Column("error", Text),
+    Column("created_at", Double, nullable=False),
+    Column("due_at", Double),  # of the next attempt, by the database's clock
+    Index("deliveries_by_time", "due_at"),
 )
