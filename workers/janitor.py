@@ -7,7 +7,7 @@ from typing import Any
 
 from app.errors import ServiceError
 from app.infra.queue import LANES
-from app.services import cleanup, hands, image_vectors, import_records, jobs, list_exports
+from app.services import cleanup, expiry, hands, image_vectors, import_records, jobs
 from app.services.leases import Lease
 from app.services.service import Service
 
@@ -31,8 +31,8 @@ def _recover_jobs(service: Service) -> None:
     service.queue.note_worker_here()
 
 
-def _delete_drafts(service: Service) -> None:
-    service.artifacts.delete_abandoned_drafts()
+def _tidy_this_machine(service: Service) -> None:
+    service.artifacts.tidy_this_machine()
 
 
 # Each row has its own thread, so a long purge never delays a job's recovery.
@@ -40,8 +40,8 @@ _SCHEDULE: list[tuple[float, list[Chore]]] = [
     (1, [_recover_jobs]),
     (2, [cleanup.purge_deleted_datasets, cleanup.discard_abandoned_imports]),
     (5, [image_vectors.submit_due_embeddings]),
-    (60, [cleanup.delete_files_of_ended_jobs, cleanup.expire_impressions, _delete_drafts]),
-    (600, [import_records.settle_old_imports, list_exports.delete_old_files]),
+    (60, [_tidy_this_machine, expiry.delete_unneeded_files, cleanup.expire_impressions]),
+    (600, [import_records.settle_old_imports, expiry.expire_models]),
 ]
 
 

@@ -133,7 +133,7 @@ class Supervisor:
         job, status = lease.job, lease.current_status()
         logger.info("Job %s %s", job.id, "was interrupted" if status == "lost" else status)
         if status != "lost":
-            self.service.artifacts.delete_folder(job_folder(job.dataset, job.id))
+            self.service.artifacts.discard_folder(job_folder(job.dataset, job.id))
         for lane in LANES:
             for ready in jobs.ready_ids(self.service, lane, job.dataset):
                 self.service.queue.wake(lane, ready)

@@ -1,21 +1,17 @@
 """How much memory one job may take."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
 from app.infra.settings import Settings
+from app.services.memory import machine_memory
 
 _DEFAULT_SHARE = 0.8
-_CONTAINERS_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def limit_of(settings: Settings) -> int:
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # outside a container, or in one without a limit
-        total = min(total, int(_CONTAINERS_LIMIT.read_text()))
-    return settings.max_job_bytes or int(_DEFAULT_SHARE * total)
+    return settings.max_job_bytes or int(_DEFAULT_SHARE * machine_memory())
 
 
 def held_by(pid: int) -> int:

@@ -20,6 +20,9 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
     artifact_url: str | None = None
+    cache_bytes: Annotated[int, Field(ge=0)] = 10 << 30
+    model_memory_bytes: Annotated[int, Field(ge=0)] | None = None
+    kept_models: Annotated[int, Field(ge=1)] = 20
     image_hosts: Annotated[list[str], NoDecode] = []
     image_model: str | None = None
     max_upload_bytes: Annotated[int, Field(gt=0)] = 10 << 30

@@ -1,4 +1,4 @@
-"""Removing what deleted datasets, failed imports, ended jobs and old requests leave behind."""
+"""Removing what deleted datasets, failed imports and old requests leave behind."""
 
 import time
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, delete, exists, func, select, update
 
 from app.infra import tables
-from app.infra.artifacts import dataset_folder, job_folder
+from app.infra.artifacts import dataset_folder
 from app.infra.tables import (
     datasets,
     events,
@@ -20,7 +20,7 @@ from app.infra.tables import (
     repeats,
     users,
 )
-from app.services.jobs import DATA_KINDS, UNFINISHED
+from app.services.jobs import DATA_KINDS
 from app.services.service import NoDatasetError, Service, Session
 from app.services.serving.impressions import KEPT_SECONDS, first_id_at
 from app.services.sweeps import Span, Writing, chunk_end, sweep
@@ -105,15 +105,6 @@ def purge_deleted_datasets(service: Service) -> None:
             for table in tables.metadata.tables.values():
                 owner = table.c.key if table is datasets else table.c.dataset
                 connection.execute(delete(table).where(owner == dataset))
-
-
-def delete_files_of_ended_jobs(service: Service) -> None:
-    for dataset, job_id in service.artifacts.job_folders():
-        with service.database.connect() as connection:
-            status = connection.execute(select(jobs.c.status).where(jobs.c.id == job_id)).scalar()
-        # An upload is stored just before its job is, so a missing job may be about to appear.
-        if status is not None and status not in UNFINISHED:
-            service.artifacts.delete_folder(job_folder(dataset, job_id))
 
 
 def expire_impressions(service: Service) -> None:

@@ -29,7 +29,7 @@ class Lease:
     def __init__(self, service: Service, job: Row[Any]) -> None:
         self.service, self.job, self.token = service, job, job.lease
         self._is_held = (jobs.c.id == job.id) & (jobs.c.lease == job.lease)
-        self._taken_at = time.monotonic()
+        self._taken_at = self._clock()
         self._progress_at = 0.0
         self._activity: dict[str, Any] = {}
 
@@ -78,7 +78,11 @@ class Lease:
     @property
     def seconds_spent(self) -> float:
         """By every worker that has held the job."""
-        return float(self.job.seconds_spent + time.monotonic() - self._taken_at)
+        return float(self.job.seconds_spent + self._clock() - self._taken_at)
+
+    def _clock(self) -> float:
+        """It stands still while the artifact store is away, so that a budget is not used up."""
+        return time.monotonic() - self.service.artifacts.seconds_waited
 
     def renew(self) -> None:
         self.update(

@@ -1,6 +1,5 @@
 """The job that writes a list of recommendations for every user into one file."""
 
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import Annotated
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
-from sqlalchemy import select
 
 from app.errors import ConflictError, NotFoundError
-from app.infra import tables
-from app.infra.artifacts import dataset_folder
+from app.infra.artifacts import Folder
 from app.services import jobs, models
+from app.services.expiry import EXPORT_HOURS
 from app.services.export_files import Escape, Format, encoded
 from app.services.exports import user_histories
 from app.services.leases import Lease
@@ -24,7 +22,6 @@ from recengine.errors import InvalidInputError
 from recengine.options import Options
 from recengine.parallel.pool import Cores, Pool
 
-_KEPT_HOURS = 24
 _ROWS_A_PAGE = 200_000
 _MOST_USERS_A_PAGE = 5000
 _SOURCES = pa.array(["popularity", "model"])
@@ -54,12 +51,8 @@ def _model_for(session: Session, request: ListsRequest) -> str:
     return model_id
 
 
-def _folder(dataset: int, job_id: str) -> str:
-    return f"{dataset_folder(dataset)}/exports/{job_id}"
-
-
 def _file_name(dataset: int, job_id: str) -> str:
-    return f"{_folder(dataset, job_id)}/lists"
+    return f"{Folder(dataset, 'exports', job_id)}/lists"
 
 
 def write_lists(lease: Lease, cores: Cores) -> None:
@@ -113,17 +106,6 @@ def file_of(service: Service, job_id: str) -> Path:
         path = service.artifacts.find(_file_name(session.key, job_id))
     if path is None:
         raise NotFoundError(
-            f"The file was deleted after {_KEPT_HOURS} hours. Export the lists again."
+            f"The file was deleted after {EXPORT_HOURS} hours. Export the lists again."
         )
     return path
-
-
-def delete_old_files(service: Service) -> None:
-    """They name users, who may have been deleted since."""
-    old = select(*tables.jobs.c["dataset", "id"]).where(
-        tables.jobs.c.kind == "export", tables.jobs.c.ended_at < time.time() - _KEPT_HOURS * 3600
-    )
-    with service.database.connect() as connection:
-        ended = connection.execute(old).all()
-    for dataset, job_id in ended:
-        service.artifacts.delete_folder(_folder(dataset, job_id))

@@ -20,7 +20,7 @@ from recengine.filters import Filters
 from recengine.promotion import Promotion
 
 
-def _file_of(dataset: int, model_id: str) -> str:
+def file_of(dataset: int, model_id: str) -> str:
     return f"{model_folder(dataset, model_id)}/model"
 
 
@@ -46,7 +46,7 @@ def publish(
     artifacts, dataset, model_id = lease.service.artifacts, lease.job.dataset, jobs.new_id()
     with artifacts.draft() as draft:
         model.without_users().save(draft)
-        artifacts.publish(draft, _file_of(dataset, model_id))
+        artifacts.publish(draft, file_of(dataset, model_id))
     recipe = {"algorithm": model.algorithm, "params": model.params}
     try:
         with lease.writing() as session:
@@ -73,7 +73,7 @@ def publish(
             named = {"modelId": model_id, "active": is_active, **recipe, "promotion": promotion}
             lease.succeed(session, named | outcome.result)
     except LeaseLostError:
-        artifacts.delete_folder(model_folder(dataset, model_id))
+        artifacts.discard_folder(model_folder(dataset, model_id))
         raise
 
 
@@ -98,10 +98,6 @@ def find(session: Session, model_id: str) -> Row[Any]:
             f"GET /v1/datasets/{session.state.id}/models lists them."
         )
     return row
-
-
-def load(session: Session, model_id: str) -> Model:
-    return Model.load(session.service.artifacts.fetch(_file_of(session.key, model_id)))
 
 
 def describe(session: Session, row: Row[Any]) -> dict[str, Any]:
@@ -131,6 +127,12 @@ def roll_back(session: Session) -> str:
 
 
 def remove(session: Session, model_id: str) -> None:
+    forget(session, model_id)
+    session.service.artifacts.discard_folder(model_folder(session.key, model_id))
+
+
+def forget(session: Session, model_id: str) -> None:
+    """Its file must stay until this is committed."""
     with session.writing():
         find(session, model_id)
         config = session.config
@@ -142,7 +144,6 @@ def remove(session: Session, model_id: str) -> None:
         session.execute(delete(models).where(models.c.id == model_id))
         others = (promoted for promoted in config.promotions if promoted != model_id)
         _set_promotions(session, [promoted for promoted, _ in itertools.groupby(others)])
-    session.service.artifacts.delete_folder(model_folder(session.key, model_id))
 
 
 def _set_promotions(session: Session, promotions: list[str]) -> None:

@@ -21,7 +21,7 @@ class Readiness:
         self._service = service
         self._checks: dict[str, Callable[[], bool]] = {
             "database": self._database_answers,
-            "artifacts": lambda: service.artifacts.find("probe") is None,
+            "artifacts": service.artifacts.is_reachable,
             "queue": service.queue.is_reachable,
             "workers": service.queue.has_workers,
         }

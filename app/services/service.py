@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table, update
 
 from app.errors import NotFoundError
-from app.infra.artifacts import ArtifactStore
+from app.infra.buckets import open_store
 from app.infra.database import Database, Query
 from app.infra.queue import open_queue
 from app.infra.settings import Settings
@@ -45,9 +45,9 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings)
-        self.artifacts = ArtifactStore(settings)
+        self.artifacts = open_store(settings)
         self.queue = open_queue(settings)
-        self.memory = Memory()
+        self.memory = Memory(settings.model_memory_bytes)
 
     @contextmanager
     def open(self, dataset: str | int) -> Iterator["Session"]:

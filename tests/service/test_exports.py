@@ -9,7 +9,7 @@ from benches import Bench, open_service
 from shops import Shop, ids, succeeded, two_tastes
 
 from app.infra.settings import Settings
-from app.services import datasets, entities, exports, interactions, list_exports, properties
+from app.services import datasets, entities, expiry, exports, interactions, properties
 from app.services.entities import ITEMS, USERS
 from app.services.export_files import encoded
 from app.services.interactions import Event
@@ -142,10 +142,10 @@ def test_everyones_lists_are_those_that_the_routes_give(tuned):
 def test_the_lists_are_deleted_after_a_day(tuned, deployment, monkeypatch):
     url = succeeded(tuned.submit("export", {"format": "parquet"}, wait=200))["url"]
     service = Service(Settings(**deployment.settings))
-    list_exports.delete_old_files(service)
+    expiry.delete_unneeded_files(service)
     assert len(table_of(download(tuned, url))) == 610
-    monkeypatch.setattr(list_exports, "_KEPT_HOURS", 0)
-    list_exports.delete_old_files(service)
+    monkeypatch.setattr(expiry, "EXPORT_HOURS", 0)
+    expiry.delete_unneeded_files(service)
     service.database.close()
     assert "Export the lists again" in tuned.api.refused(404, "GET", url)
 

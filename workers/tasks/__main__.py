@@ -30,6 +30,7 @@ _TASKS: dict[str, Callable[[Lease], None]] = {
     "embedding": embedding.embed_changed_items,
 }
 _BEHIND_SERVING = 5
+_SECONDS_FOR_THE_STORE = 900
 
 
 def perform(lease: Lease) -> None:
@@ -73,6 +74,7 @@ def main(lane: str, pipe: Connection) -> None:
     if lane == "models":  # imports hold locks that requests wait for, so they keep their priority
         os.nice(_BEHIND_SERVING)
     service = Service(Settings.from_environment())
+    service.artifacts.patience = _SECONDS_FOR_THE_STORE
     with suppress(EOFError, BrokenPipeError):
         while token := pipe.recv_bytes().decode():
             # Without the database the job stays unfinished, and the worker queues it again.

@@ -21,10 +21,10 @@ def import_rows(lease: Lease) -> None:
 def _import_file(lease: Lease) -> None:
     service, job = lease.service, lease.job
     request = ImportRequest.parse(job.request)
-    upload = service.artifacts.fetch(upload_name(job.dataset, job.id))
-    with service.open(job.dataset) as session:
-        types = request.known_types(session, upload)
-    read = _read(open_source(upload, request.read_options()), request.kind, types)
+    with service.artifacts.borrow(upload_name(job.dataset, job.id)) as upload:
+        with service.open(job.dataset) as session:
+            types = request.known_types(session, upload)
+        read = _read(open_source(upload, request.read_options()), request.kind, types)
     _store(lease, request.kind, read)
 
 

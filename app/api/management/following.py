@@ -13,6 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from app.api.stopping import STOPPING
 from app.services import jobs
 from app.services.service import Service, Session
+from app.services.serving import handover
 from recengine.options import Options
 
 Wait = Annotated[
@@ -58,6 +59,8 @@ async def awaited(service: Service, job_id: str, wait: float) -> dict[str, Any]:
     deadline, pause = time.monotonic() + wait, _FIRST_PAUSE
     while True:
         job = await run_in_threadpool(jobs.find, service, job_id)
+        if (job["result"] or {}).get("active"):
+            await run_in_threadpool(handover.catch_up, service, job["dataset"])
         if job["status"] not in jobs.UNFINISHED or time.monotonic() >= deadline:
             return job
         await asyncio.sleep(min(pause, deadline - time.monotonic()))

@@ -8,6 +8,7 @@ from pydantic import ConfigDict
 
 from app.api.management.routing import CurrentService, DatasetId, answers, guarded_router
 from app.services import models
+from app.services.serving import handover
 from recengine.options import Options
 
 router = guarded_router("models")
@@ -73,9 +74,10 @@ def delete_model(service: CurrentService, dataset: DatasetId, model: ModelId) ->
 
 @router.post("/datasets/{dataset}/models/{model}/promote", **_ONE)
 def promote_model(service: CurrentService, dataset: DatasetId, model: ModelId) -> Any:
-    """Answer with this model from the next request on."""
+    """Answer with this model. In each process, the one before answers until it is loaded."""
     with service.open(dataset) as session:
         models.promote(session, model)
+    handover.catch_up(service, dataset)
     return get_model(service, dataset, model)
 
 
@@ -84,4 +86,5 @@ def roll_back(service: CurrentService, dataset: DatasetId) -> Any:
     """Undo the latest promotion."""
     with service.open(dataset) as session:
         model = models.roll_back(session)
+    handover.catch_up(service, dataset)
     return get_model(service, dataset, model)

@@ -8,7 +8,7 @@ import numpy as np
 from app.services import image_vectors, models
 from app.services.catalogue import Catalogue
 from app.services.entities import ITEMS, USERS, values_of
-from app.services.service import Session
+from app.services.service import Service, Session
 from app.services.serving.audience import AUDIENCE, Audience
 from app.services.serving.histories import LiveHistory
 from recengine import Model
@@ -16,12 +16,14 @@ from recengine.arrays import Array
 from recengine.data.histories import Histories
 from recengine.data.properties import Properties
 from recengine.data.vocabulary import Vocabulary
+from recengine.scoring.factors import FactorScorer
 from recengine.scoring.shortlists import Shortlister, shortlister_for
 
 # Below any liked item's popularity: what training never met, newest first; then the unliked.
 _UNMET_POPULARITY = 1e-12
 _UNLIKED_POPULARITY = 1e-15
 _REARRANGED_KEPT = 16
+_BYTES_AN_ITEM = 200  # its places in the lineup, and its id in a dictionary
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +82,13 @@ class ItemLineup:
     model: Model | None
     """With the items that it has been told of since training."""
     audience: Audience | None = None
+    file_bytes: int = 0
+
+    def estimate_bytes(self) -> int:
+        """The file is mapped whole. Factors are also kept padded, sketched and as directions."""
+        scorer = self.shortlister.scorer
+        derived = 3 * scorer.item_factors.nbytes if isinstance(scorer, FactorScorer) else 0
+        return int(self.file_bytes + derived + _BYTES_AN_ITEM * len(self.lineup.keys))
 
     def history_of(self, session: Session, live: LiveHistory) -> Histories:
         positions = self.lineup.positions_of(live.item_keys)
@@ -94,6 +103,15 @@ def _is_recent(lineup: Lineup, catalogue: Catalogue) -> bool:
     return lineup.catalogue.state.revision >= catalogue.state.revision
 
 
+def name_of(dataset: int, model_id: str) -> tuple[str, int, str]:
+    return "model", dataset, model_id
+
+
+def loaded(service: Service, dataset: int, model_id: str) -> ItemLineup | None:
+    found: ItemLineup | None = service.memory.peek(name_of(dataset, model_id))
+    return found
+
+
 def items_by_model(session: Session, model_id: str) -> ItemLineup:
     if model_id not in session.config.model_ids:
         models.find(session, model_id)
@@ -102,9 +120,14 @@ def items_by_model(session: Session, model_id: str) -> ItemLineup:
     def build(known: ItemLineup | None) -> ItemLineup:
         record = models.find(session, model_id)
         if known is None or known.model is None:
-            since, model = record.revision, models.load(session, model_id)
+            path = session.service.artifacts.fetch(models.file_of(session.key, model_id))
+            since, size, model = record.revision, path.stat().st_size, Model.load(path)
         else:
-            since, model = known.lineup.catalogue.state.revision, known.model
+            since, size, model = (
+                known.lineup.catalogue.state.revision,
+                known.file_bytes,
+                known.model,
+            )
         if model.uses_content:
             model = _told_of_changes(session, model, catalogue, since, record.image_model)
         if known is not None and known.shortlister.scorer is model.scorer:
@@ -112,11 +135,13 @@ def items_by_model(session: Session, model_id: str) -> ItemLineup:
         else:
             shortlister = shortlister_for(model.scorer)
         lineup = Lineup.of(catalogue, catalogue.ids.find_all(model.items), model.popularity)
-        return ItemLineup(lineup, shortlister, model)
+        return ItemLineup(lineup, shortlister, model, file_bytes=size)
 
-    name = ("model", session.key, model_id)
     return session.service.memory.get(
-        name, lambda known: _is_recent(known.lineup, catalogue), build
+        name_of(session.key, model_id),
+        lambda known: _is_recent(known.lineup, catalogue),
+        build,
+        ItemLineup.estimate_bytes,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from app.errors import ConflictError
 from app.services.service import Session
 from app.services.serving import lineups
+from app.services.serving.handover import answering_model
 from app.services.serving.histories import LiveHistory
 
 
@@ -15,7 +16,7 @@ def predict(
     session: Session, model_id: str | None, pairs: Sequence[tuple[str, str]]
 ) -> tuple[str, list[float]]:
     """The model that answered, and a rating on the dataset's scale for each user and item."""
-    model_id = model_id or session.config.active_model
+    model_id = model_id or answering_model(session)
     if model_id is None:
         raise ConflictError("The dataset has no model. Train a rating model, such as biased-mf.")
     items = lineups.items_by_model(session, model_id)

@@ -17,6 +17,7 @@ from app.services.filtering import context_of
 from app.services.service import Session
 from app.services.serving import rankings
 from app.services.serving.diversity import diversified
+from app.services.serving.handover import answering_model
 from app.services.serving.histories import LiveHistory
 from app.services.serving.impressions import ImpressionLog
 from app.services.serving.options import Question, is_by_popularity
@@ -94,7 +95,7 @@ class Selection:
             )
         self.filters = self._expressions(scenario.get("filter"), options.filter)
         self.boosters = self._expressions(scenario.get("booster"), options.booster)
-        self.model_id = options.model or scenario.get("model") or session.config.active_model
+        self.model_id = options.model or scenario.get("model") or answering_model(session)
         self.wanted = "model"  # a result from any other source is a fallback
         if question.endpoint == "users-to-user":
             self.model_id, self.wanted = None, "co-occurrence"

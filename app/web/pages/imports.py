@@ -107,12 +107,13 @@ def submit(request: Request, session: OpenDataset, upload: str, form: Form) -> R
     asked = _asked(form)
     asked.read_options()
     job = uploads.submit_import(session, asked, held_uploads.find(session, upload))
+    held_uploads.discard(session, upload)
     return go_to(request, f"/ui/jobs/{job}")
 
 
 @router.post("/datasets/{dataset}/uploads/{upload}/discard")
 def discard(request: Request, session: OpenDataset, dataset: str, upload: str) -> Response:
-    held_uploads.find(session, upload).unlink()
+    held_uploads.discard(session, upload)
     return go_to(request, dataset_address(dataset, "/imports"))
 
 
