@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from app.cli.commands import (
+    backups,
     datasets,
     exports,
     imports,
@@ -44,11 +45,14 @@ _CLIENT_COMMANDS = {
         registries.strategies,
     ],
 }
+_STORAGE_COMMANDS = [backups.backup, backups.restore, backups.move]
 
 
 class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections = {"Run the service": [demo, serve, worker, migrate, key]} | _CLIENT_COMMANDS
+        sections = {
+            "Run the service": [demo, serve, worker, migrate, key, *_STORAGE_COMMANDS]
+        } | _CLIENT_COMMANDS
         for heading, commands in sections.items():
             with formatter.section(heading):
                 formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(66)) for c in commands])
@@ -79,7 +83,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[command for section in _CLIENT_COMMANDS.values() for command in section],
+    commands=[c for section in (*_CLIENT_COMMANDS.values(), _STORAGE_COMMANDS) for c in section],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="recengine")

@@ -140,6 +140,17 @@ class Dialect(ABC):
         """A large result, never held as Python objects all at once."""
 
     @abstractmethod
+    def stream(self, connection: Connection, sql: str, size: int) -> Iterator[list[Any]]:
+        """Inside a transaction, a result in lists of `size` rows. The last is shorter, or empty."""
+
+    @abstractmethod
+    def last_key(self, connection: Connection, table: str, column: str) -> int:
+        """The highest that was ever generated, or 0."""
+
+    @abstractmethod
+    def set_last_key(self, connection: Connection, table: str, column: str, key: int) -> None: ...
+
+    @abstractmethod
     def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
         """Call it outside any transaction, after each chunk of a bulk load and at its end."""
 
@@ -230,6 +241,24 @@ class Sqlite(Dialect):
             batches.append(pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema))))
         return pa.Table.from_batches(batches, schema)
 
+    def stream(self, connection: Connection, sql: str, size: int) -> Iterator[list[Any]]:
+        cursor = connection.connection.cursor()
+        cursor.execute(sql)
+        while len(rows := list(cursor.fetchmany(size))) == size:
+            yield rows
+        yield rows
+
+    def last_key(self, connection: Connection, table: str, column: str) -> int:
+        last = f"SELECT seq FROM sqlite_sequence WHERE name = '{table}'"
+        highest = f"SELECT max({column}) FROM {table}"
+        return int(
+            connection.exec_driver_sql(f"SELECT coalesce(({last}), ({highest}), 0)").one()[0]
+        )
+
+    def set_last_key(self, connection: Connection, table: str, column: str, key: int) -> None:
+        connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, key))
+
     def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
         """Its statistics are fixed."""
 
@@ -300,6 +329,10 @@ class Postgres(Dialect):
     def insertion(self, rows: pa.Table, shared: dict[str, int]) -> Insertion:
         for column, value in shared.items():
             rows = rows.append_column(column, pa.repeat(value, len(rows)))
+        for number, field in enumerate(rows.schema):
+            if pa.types.is_binary(field.type):
+                spelt = [None if b is None else f"\\x{b.hex()}" for b in rows[number].to_pylist()]
+                rows = rows.set_column(number, field.name, pa.array(spelt, pa.string()))
         text = io.BytesIO()
         pyarrow.csv.write_csv(rows, text, pyarrow.csv.WriteOptions(include_header=False))
         names = ", ".join(rows.column_names)
@@ -334,6 +367,24 @@ class Postgres(Dialect):
                     quoted_strings_can_be_null=False,
                 ),
             )
+
+    def stream(self, connection: Connection, sql: str, size: int) -> Iterator[list[Any]]:
+        cursor = connection.connection.cursor()
+        cursor.execute(f"DECLARE streamed NO SCROLL CURSOR FOR {sql}")
+        is_full = True
+        while is_full:
+            cursor.execute(f"FETCH {size} FROM streamed")
+            yield (rows := list(cursor.fetchall()))
+            is_full = len(rows) == size
+        cursor.execute("CLOSE streamed")
+
+    def last_key(self, connection: Connection, table: str, column: str) -> int:
+        last = "SELECT pg_sequence_last_value(pg_get_serial_sequence(%s, %s))"
+        return connection.exec_driver_sql(last, (table, column)).scalar() or 0
+
+    def set_last_key(self, connection: Connection, table: str, column: str, key: int) -> None:
+        setting = "SELECT setval(pg_get_serial_sequence(%s, %s), %s)"
+        connection.exec_driver_sql(setting, (table, column, key))
 
     def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
         """Until autovacuum gets to it, the planner would think the tables small. Worse, requests
