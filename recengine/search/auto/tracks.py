@@ -16,7 +16,8 @@ from recengine.search.space import Point, Space
 from recengine.search.trials import Trial
 
 _GAIN = 0.002  # a smaller one is noise
-_STEEP_GAIN = 0.015
+_STEEP_GAIN = 0.03
+_HOPED_GAIN = 0.06  # by a first doubling, as on CiteULike-t
 _TRIALS_A_SIZE = 3
 _GROWTHS = (2, 1.5)
 _SIZE_STEP = 16  # the kernels pad vectors to a multiple of this
@@ -133,12 +134,12 @@ class Track:
         return [self._sized(best.params, each) for each in sizes if each > 1.2 * size]
 
     def _gain_by_growth(self) -> float:
-        """The share by which the best trial beats all smaller ones. Before any, a steep one."""
+        """The share by which the best trial beats all smaller ones. Before any, what is hoped for."""
         if (best := self.best) is None or self._growth is None:
             return 0
         size, standing = self._size(best), self._objective.standing
         smaller = [standing(t) for t in self.trials if t.score is not None and self._size(t) < size]
-        return standing(best) / max(smaller) - 1 if smaller and max(smaller) > 0 else _STEEP_GAIN
+        return standing(best) / max(smaller) - 1 if smaller and max(smaller) > 0 else _HOPED_GAIN
 
     @property
     def has_grown(self) -> bool:
@@ -150,7 +151,7 @@ class Track:
         count = len(self._at_best_size()[1])
         if not self.has_grown:
             return count > _TRIALS_A_SIZE + 1
-        return count >= _TRIALS_A_SIZE or self.gain_by_growth > 2 * _STEEP_GAIN
+        return count >= _TRIALS_A_SIZE or self.gain_by_growth > _STEEP_GAIN
 
     @property
     def _most_size(self) -> int:
