@@ -1,6 +1,7 @@
 """Every service test runs in both modes. Only CI insists on having the servers for the second."""
 
 import os
+import socket
 
 import pytest
 from deployments import Deployment, Postgres, find_program, free_port
@@ -63,6 +64,14 @@ def api(deployment):
 def other_api(deployment):
     """A second API process on the same data."""
     return deployment.start_api(free_port())
+
+
+@pytest.fixture(scope="session")
+def closed_port():
+    """A port of loopback that refuses connections, and that nobody else can take."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
 
 
 @pytest.fixture

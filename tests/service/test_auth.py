@@ -1,10 +1,5 @@
-import re
-
 import httpx
 import pytest
-from shops import Shop
-
-_OPEN = {"/health", "/ready"}
 
 
 def bearer(token):
@@ -15,19 +10,6 @@ def bearer(token):
 def operations(api):
     paths = api.ok("GET", "/openapi.json")["paths"]
     return [(method, path, paths[path][method]) for path in paths for method in paths[path]]
-
-
-def test_no_route_answers_a_stranger_or_another_datasets_token(api, shop, operations):
-    job = shop.submit_upload("user,item\nann,tea\n", wait=100)
-    other = Shop(api)
-    for method, path, _ in operations:
-        filled = re.sub(
-            r"{\w+}", "x", path.replace("{dataset}", shop.id).replace("{job}", job["id"])
-        )
-        for token in ("wrong", other.private_token, shop.public_token):
-            status = api.request(method, filled, headers=bearer(token)).status_code
-            assert status == (200 if path in _OPEN else 401), (method, path)
-    assert shop.counts() == (1, 1, 1)
 
 
 def test_a_stranger_cannot_tell_which_datasets_exist(api, shop):

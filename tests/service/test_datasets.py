@@ -37,7 +37,7 @@ def test_json_is_read_whatever_its_content_type(shop):
         ('{"kindWeights": {"purchase": -1}}', "kindWeights.purchase"),
         ('{"ratingScale": [5, 1]}', "ratingScale"),
         ('{"ratingThreshold": NaN}', "ratingThreshold"),
-        ("[" * 100_000, "recursion"),
+        ("[" * 100_000, "nested"),
     ],
     ids=range(7),
 )

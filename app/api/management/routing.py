@@ -78,9 +78,7 @@ def _config_for(request: Request) -> Config | None:
     """Of the dataset that the route is about, if it is about one."""
     service, names = request.app.state.service, request.path_params
     try:
-        dataset = (
-            jobs.find(service, names["job"])["dataset"] if "job" in names else names["dataset"]
-        )
+        dataset = names.get("dataset") or jobs.find(service, names["job"])["dataset"]
         with service.open(dataset) as session:
             config: Config = session.config
             return config

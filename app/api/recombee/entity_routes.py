@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue
 
+from app.api.recombee import answers
 from app.api.recombee.routes import Call, Params, Route
 from app.errors import ForbiddenError
 from app.services import datasets, entities, filtering, interactions, properties, scenarios
@@ -103,7 +104,15 @@ def _routes_of(side: Side) -> list[Route]:
             None,
             example=values | {"!cascadeCreate": True},
         ),
-        Route(("GET",), one, get_values, f"Get one {name}'s values", "read", answer=values),
+        Route(
+            ("GET",),
+            one,
+            get_values,
+            f"Get one {name}'s values",
+            "read",
+            answer=values,
+            answer_type=answers.Values,
+        ),
         Route(
             ("GET",),
             f"{base}/list/",
@@ -112,6 +121,7 @@ def _routes_of(side: Side) -> list[Route]:
             "read",
             Listing,
             answer=[f"{name}-1"],
+            answer_type=list[str] | list[answers.Values],
         ),
         Route(
             ("PUT",),
@@ -131,6 +141,7 @@ def _routes_of(side: Side) -> list[Route]:
             f"Get one {name} property",
             "read",
             answer=described,
+            answer_type=answers.ListedProperty,
         ),
         Route(
             ("GET",),
@@ -139,6 +150,7 @@ def _routes_of(side: Side) -> list[Route]:
             f"List {name} properties",
             "read",
             answer=[described],
+            answer_type=list[answers.ListedProperty],
         ),
     ]
 
@@ -182,6 +194,7 @@ ROUTES = [
         FilteredChanges,
         example=_CHEAP | {"changes": {"on_sale": True}},
         answer=_counted(["tea"]),
+        answer_type=answers.Counted,
     ),
     Route(
         ("DELETE",),
@@ -192,6 +205,7 @@ ROUTES = [
         Filtered,
         example=_CHEAP,
         answer=_counted(["tea"]),
+        answer_type=answers.Counted,
     ),
     Route(
         ("PUT", "POST"),
@@ -210,6 +224,7 @@ ROUTES = [
         "List scenarios",
         "read",
         answer=[{"id": "homepage", "endpoint": "items-to-user"}],
+        answer_type=list[answers.ListedScenario],
     ),
     Route(
         ("DELETE",),

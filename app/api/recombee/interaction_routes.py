@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
 
+from app.api.recombee import answers
 from app.api.recombee.routes import Call, Params, Route
 from app.services import entities, interactions
 from app.services.entities import ITEMS, USERS, Side
@@ -122,6 +123,7 @@ def _routes_of(kind: Kind) -> list[Route]:
             f"List one {side.entity}'s {name}s",
             "read",
             answer=[pair | {"timestamp": 1800000000} | value],
+            answer_type=list[answers.ListedInteraction],
         )
 
     chosen_by = InSession if kind == Kind.VIEW_PORTION else Timed

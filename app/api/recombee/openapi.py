@@ -3,6 +3,9 @@
 import re
 from typing import Any
 
+from pydantic import TypeAdapter
+
+from app.api.recombee.answers import BatchAnswer
 from app.api.recombee.batches import Batch
 from app.api.recombee.routes import Route
 from app.api.recombee.routing import ROUTES
@@ -16,18 +19,23 @@ _BATCH = Route(
     Batch,
     example={"requests": [{"method": "PUT", "path": "/items/tea"}]},
     answer=[{"code": 201, "json": "ok"}],
+    answer_type=list[BatchAnswer],
 )
 
 
 def describe_routes(document: dict[str, Any]) -> None:
-    errors = document["paths"]["/v1/datasets"]["get"]["responses"]["4XX"]
+    def schema_of(type_: Any) -> dict[str, Any]:
+        schema = TypeAdapter(type_).json_schema(ref_template="#/components/schemas/{model}")
+        document["components"]["schemas"] |= schema.pop("$defs", {})
+        return schema
+
+    usual = document["paths"]["/v1/datasets"]["get"]["responses"]
+    errors = {status: usual[status] for status in ("4XX", "503")}
     for route in (*ROUTES, _BATCH):
-        schema: dict[str, Any] = {"type": "object"}
-        if route.params is not None:
-            schema = route.params.model_json_schema(ref_template="#/components/schemas/{model}")
-            document["components"]["schemas"] |= schema.pop("$defs", {})
+        schema = schema_of(route.params or dict[str, Any])
         path = route.template
-        answer = {"description": "Done", "content": {"application/json": {"example": route.answer}}}
+        form = {"schema": schema_of(route.answer_type), "example": route.answer}
+        answer = {"description": "Done", "content": {"application/json": form}}
         for method in route.methods:
             operation = {
                 "tags": ["recommendations" if "recomms" in path else "recombee"],
@@ -37,7 +45,7 @@ def describe_routes(document: dict[str, Any]) -> None:
                     {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
                     for name in re.findall(r"{(\w+)}", path)
                 ],
-                "responses": {str(route.status): answer, "4XX": errors},
+                "responses": {str(route.status): answer} | errors,
             }
             document["paths"].setdefault(path, {})[method.lower()] = operation
             _describe_params(operation, method, schema, route)

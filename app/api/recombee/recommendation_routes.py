@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+from app.api.recombee import answers
 from app.api.recombee.routes import Call, Params, Route
 from app.errors import UnsupportedError
 from app.services.serving import explanations, recommendations
@@ -39,6 +40,7 @@ def _recommending(endpoint: Endpoint) -> Route:
         is_public=ranked == "items",
         example={"count": 2},
         answer=_ANSWER,
+        answer_type=answers.Recomms,
     )
 
 
@@ -67,6 +69,7 @@ ROUTES = [
         is_public=True,
         example={"count": 2},
         answer=_ANSWER | {"numberNextRecommsCalls": 1},
+        answer_type=answers.Recomms,
     ),
     Route(
         _READING,
@@ -77,10 +80,14 @@ ROUTES = [
         RecommendOptions,
         example={"filter": "'price' < 5"},
         answer={
+            "userId": "ann",
+            "itemId": "tea",
+            "modelId": "7d41a9...",
             "verdict": "filtered",
             "message": "It fails 'price' < 5.",
             "rules": ["'price' < 5"],
         },
+        answer_type=answers.Explanation,
     ),
 ]
 

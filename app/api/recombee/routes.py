@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import ConfigDict
 
+from app.api.recombee.answers import Ok
 from app.services.service import Session
 from app.services.serving.selection import Caller
 from recengine.options import Options
@@ -41,6 +42,7 @@ class Route:
     is_public: bool = False
     example: Mapping[str, Any] | None = None
     answer: Any = "ok"
+    answer_type: Any = Ok
 
     @cached_property
     def segments(self) -> tuple[str | None, ...]:
