@@ -75,6 +75,22 @@ def plain(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
+def exact(value: Any) -> str:
+    """As `plain`, with every digit."""
+    if isinstance(value, list | tuple):
+        return ", ".join(map(exact, value))
+    return f"{value:.15g}" if isinstance(value, float) else plain(value)
+
+
+def caption(entry: Entry, details: int) -> str:
+    """Its first few details, of which only text speaks for itself; and its id if it has a title."""
+    parts = [
+        plain(value) if isinstance(value, str | list) else f"{name} {plain(value)}"
+        for name, value in entry.details[:details]
+    ]
+    return " · ".join([*parts, entry.id] if entry.title else parts)
+
+
 def words(name: str) -> str:
     """
     >>> words("maxLists"), words("rows_read")
@@ -108,4 +124,5 @@ def kind(kind: Kind) -> str:
 
 
 _NUMBERS = count, counted, rough, metric, percent, duration, moment
-FILTERS = {f.__name__: f for f in (*_NUMBERS, plain, words, short, tint, only, indented, kind)}
+_OTHERS = plain, exact, caption, words, short, tint, only, indented, kind
+FILTERS = {function.__name__: function for function in (*_NUMBERS, *_OTHERS)}

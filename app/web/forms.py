@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import from_json
 from starlette.datastructures import QueryParams
 
-from app.web.formats import plain, words
+from app.web.formats import exact, plain, words
 
 Kind = Literal["number", "text", "list", "json"]
 
@@ -120,7 +120,5 @@ def filled(values: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
         if isinstance(value, dict):
             texts |= filled(value, f"{prefix}{name}.")
         elif value is not None:
-            parts = value if isinstance(value, list | tuple) else [value]
-            exact = (f"{part:.15g}" if isinstance(part, float) else plain(part) for part in parts)
-            texts[prefix + name] = ", ".join(exact)
+            texts[prefix + name] = exact(value)
     return texts

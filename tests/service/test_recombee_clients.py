@@ -1,7 +1,6 @@
 """Recombee's own clients, unchanged. Left to their defaults they would call Recombee's hosts."""
 
 import os
-import shutil
 import ssl
 import threading
 from datetime import UTC, datetime
@@ -11,8 +10,8 @@ from urllib.parse import quote
 
 import pytest
 import trustme
+from browsers import chromium
 from deployments import free_port
-from playwright.sync_api import sync_playwright
 from recombee_api_client import api_requests as rq
 from recombee_api_client.api_client import RecombeeClient
 from recombee_api_client.exceptions import ResponseException
@@ -174,19 +173,11 @@ def site(tls_host):
 
 @pytest.fixture
 def page(require_programs, site):
-    """Playwright's own request blocking is no use here: it answers CORS preflights itself."""
     require_programs("chromium")
-    flags = [
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        *("--no-proxy-server", "--disable-quic", "--disable-gpu"),
-        *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    ]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+    with chromium() as browser:
         opened = browser.new_page(ignore_https_errors=True)
         opened.goto(site, timeout=120_000)
         yield opened
-        browser.close()
 
 
 VISIT = """async ([host, dataset, token]) => {

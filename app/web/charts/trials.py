@@ -48,7 +48,7 @@ class TrialCharts:
             best.sort(key=lambda point: point["x"])
             series.append({"name": "Pareto front", "mark": "line", "points": best})
         return {
-            "title": f"{y.partition('@')[0].capitalize()} against {x.partition('@')[0]}",
+            "title": f"{y} against {x}" if other else "Recall against coverage",
             "summary": "Coverage is the share of the catalogue that is recommended to anyone."
             if x.startswith("coverage")
             else "No trial on the front is beaten on both.",

@@ -23,7 +23,7 @@ function dataset({ name, mark, colour, points }, colours) {
   const faded = (alpha) => Chart.helpers.color(solid).alpha(alpha).rgbString();
   const line = { type: "line", borderWidth: 1.5, pointRadius: 0, pointStyle: "line" };
   const look = {
-    bar: { type: "bar", categoryPercentage: 1, barPercentage: 0.8, maxBarThickness: 48, pointStyle: "rect" },
+    bar: { type: "bar", barPercentage: 1, maxBarThickness: 48, pointStyle: "rect" },
     area: { ...line, fill: true, backgroundColor: faded(0.15) },
     steps: { ...line, stepped: true },
     line: { ...line, borderDash: [4, 3] },
@@ -50,7 +50,14 @@ function axis({ title, labels, log, min, max }, colours, stacked) {
     title: { display: Boolean(title), text: title },
     border: { display: false },
     grid: { display: !labels, color: colours.line, drawTicks: false },
-    ticks: { maxRotation: 0, padding: 6, autoSkipPadding: 20, maxTicksLimit: log ? 30 : 7, ...(!labels && { callback }) },
+    ticks: {
+      maxRotation: 0,
+      padding: 6,
+      autoSkipPadding: 20,
+      maxTicksLimit: log ? 30 : 7,
+      includeBounds: max === undefined,
+      ...(!labels && { callback }),
+    },
   };
 }
 
