@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Select, Text, func, select
+from sqlalchemy import ColumnElement, Select, Text, func, select
 
 from app.infra.tables import events
 from app.services import entities, properties
@@ -60,15 +60,7 @@ class Browser:
         """In the order of their arrival. `search` is text in the id or in any property."""
         found = self._all().order_by(self._columns.key).offset(offset).limit(count)
         if wanted := search.replace("\0", ""):
-            values: Any = self._columns.properties
-            mistakable = [name for name in self._types if wanted.lower() in name.lower()]
-            for name in mistakable[:_MOST_NAMES_REMOVED]:
-                values = func.replace(values, f'"{name}":', "", type_=Text)
-            as_stored = to_json(wanted).decode()[1:-1]
-            found = found.where(
-                self._columns.id.icontains(wanted, autoescape=True)
-                | values.icontains(as_stored, autoescape=True)
-            )
+            found = found.where(self._holds(wanted))
         return list(self._read(found).values())
 
     def by_keys(self, keys: Sequence[int]) -> dict[int, Entry]:
@@ -93,6 +85,16 @@ class Browser:
             for entry in self._read(later.limit(1)).values():
                 return entry.id
         return None
+
+    def _holds(self, text: str) -> ColumnElement[bool]:
+        in_id = self._columns.id.icontains(text, autoescape=True)
+        if not self._types:
+            return in_id
+        values: ColumnElement[str] = self._columns.properties
+        mistakable = [name for name in self._types if text.lower() in name.lower()]
+        for name in mistakable[:_MOST_NAMES_REMOVED]:
+            values = func.replace(values, f'"{name}":', "", type_=Text)
+        return in_id | values.icontains(to_json(text).decode()[1:-1], autoescape=True)
 
     def _all(self) -> Select[Any]:
         alive = self._session.visible(self._side.table), self._columns.id.is_not(None)

@@ -113,8 +113,14 @@ def _count_apart(service: Service, dataset: int) -> None:
 
 
 def has_more_than(session: Session, count: int) -> bool:
-    own = select(events.c.kind).where(session.visible(events))
-    return session.execute(own.offset(count).limit(1)).first() is not None
+    """Among ever more users. Asked about all at once, PostgreSQL reads the whole index first."""
+    beyond = select(events.c.kind).where(session.visible(events)).offset(count).limit(1)
+    users, looked_at = next_key(session, USERS), 0
+    while looked_at < users:
+        looked_at = max(_FIRST_USERS, looked_at * 4)
+        if session.execute(beyond.where(events.c.user_key < looked_at)).first():
+            return True
+    return False
 
 
 def _count(session: Session) -> Statistics:
