@@ -78,15 +78,16 @@ def current(session: Session, most_events: int = EVENTS_AT_ONCE) -> Statistics:
     return kept.estimates[most_events]
 
 
-def improve(session: Session, shown: Statistics) -> bool:
-    """Count in the background if `shown` is an estimate or old. True if better figures are coming."""
+def is_count_due(session: Session, shown: Statistics) -> bool:
     is_old = shown.revision < session.state.revision
-    if not (shown.is_estimate or (is_old and time.monotonic() >= _kept(session).rested_at)):
-        return False
+    return shown.is_estimate or (is_old and time.monotonic() >= _kept(session).rested_at)
+
+
+def start_count(session: Session) -> None:
+    """In the background, unless this process is counting some dataset already."""
     if _counting.acquire(blocking=False):
         arguments = session.service, session.key
         threading.Thread(target=_count_apart, args=arguments, daemon=True).start()
-    return True
 
 
 def _kept(session: Session) -> _Kept:

@@ -42,13 +42,14 @@ def test_large_data_is_estimated_at_once_and_then_counted_exactly(shop, session)
     assert figures().is_estimate
     assert len(figures().by_user) < 400
     assert figures().interactions == pytest.approx(len(rows), rel=0.15)
-    assert statistics.improve(session, figures())
+    assert statistics.is_count_due(session, figures())
+    statistics.start_count(session)
     eventually(lambda: not figures().is_estimate)
     exact = figures()
     assert (exact.users, exact.items, exact.interactions) == shop.counts()
     assert exact.by_day == Counter((day, Kind.DETAIL_VIEW) for *_, day in rows)
     assert list(exact.by_item) == [n for _, n in Counter(i for _, i, _ in rows).most_common()]
-    assert not statistics.improve(session, exact)
+    assert not statistics.is_count_due(session, exact)
 
     imported = shop.submit_upload("user,item\nnew,i1\n", wait=60)
     session.refresh()

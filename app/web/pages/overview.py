@@ -8,7 +8,7 @@ from app.services.browsing import Browser
 from app.services.entities import ITEMS
 from app.web.charts import datasets as charts
 from app.web.inputs import OpenDataset
-from app.web.rendering import page
+from app.web.rendering import is_from_script, page
 
 router = APIRouter()
 
@@ -19,11 +19,14 @@ def show(request: Request, session: OpenDataset) -> Response:
     top = Browser(session, ITEMS).by_keys(figures.top_items)
     ranked = zip(figures.top_items, figures.by_item, strict=False)
     latest = jobs.latest(session, 5, 0)
+    # Counting takes every core, so it starts with the page's first refresh, once that is drawn.
+    if (is_counting := statistics.is_count_due(session, figures)) and is_from_script(request):
+        statistics.start_count(session)
     return page(
         request,
         "overview",
         figures=figures,
-        is_counting=statistics.improve(session, figures),
+        is_counting=is_counting,
         is_old=figures.revision < session.state.revision,
         median=np.median(figures.by_user) if len(figures.by_user) else 0,
         activity=charts.activity(figures),
