@@ -81,11 +81,15 @@ class AlsParams(Params):
             return alpha, self.regularization
         # Likes that weigh less than the balance can bear less, or all factors shrink to zero.
         for_ials = _REGULARIZATION_PER_WEIGHT * (1 + alpha) * math.sqrt(alpha / balanced)
-        # The other modes give a typical row the same lambda.
-        others = math.sqrt(users * items)
-        likes = len(liked.columns) / others
-        multiples = {"constant": 1, "count": likes, "ials": likes + others / alpha}
-        return alpha, _rounded(for_ials * multiples["ials"] / multiples[self.regularization_mode])
+        return alpha, _rounded(regularization_in(self.regularization_mode, for_ials, alpha, liked))
+
+
+def regularization_in(mode: str, for_ials: float, alpha: float, liked: Pairs) -> float:
+    """What gives a typical row the lambda that `for_ials` gives it in the mode `ials`."""
+    others = math.sqrt(math.prod(_active_sizes(liked)))
+    likes = len(liked.columns) / others
+    multiples = {"constant": 1, "count": likes, "ials": likes + others / alpha}
+    return for_ials * multiples["ials"] / multiples[mode]
 
 
 def _active_sizes(liked: Pairs) -> tuple[int, int]:

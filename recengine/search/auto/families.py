@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recengine.algorithms.als import AlsParams
+from recengine.algorithms.als import regularization_in
 from recengine.data.dataset import Dataset
 from recengine.data.ratings import has_times
 from recengine.evaluation.folds import Fold
@@ -112,14 +112,15 @@ def _ease_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
 
 
 def _als_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
-    """Many factors under more regularization beat the defaults, and the more so on sparse data."""
+    """The power laws that `benchmarks/als_prior.py` fits, within the sparsities that it covers."""
     liked = data.histories.liked
-    usual = AlsParams().weights(liked)[0]
-    sparseness = float(np.clip(math.log(usual / 3) / math.log(15), 0, 1))
-    alpha = fixed.get("alpha") or _rounded(usual * (1 + 0.6 * sparseness))
+    sparsity = float(np.clip(shape.users * shape.items / liked.strengths.sum(dtype=float), 8, 1800))
+    suited = 0.237 * sparsity**0.91
+    alpha = fixed.get("alpha") or _rounded(suited)
+    # Likes that were fixed to weigh less can bear less regularization.
+    for_ials = 0.0205 * sparsity**-0.03 * (1 + alpha) * math.sqrt(alpha / suited)
     mode = fixed.get("regularization_mode", "ials")
-    suited = AlsParams(alpha=alpha, regularization_mode=mode).weights(liked)[1]
-    regularization = _rounded(suited * (1.5 + sparseness))
+    regularization = _rounded(regularization_in(mode, for_ials, alpha, liked))
     return Prior(
         {"alpha": alpha, "regularization": regularization, "iterations": 5},
         {"alpha": _around(alpha, 8), "regularization": _around(regularization, 25)},
