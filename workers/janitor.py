@@ -7,9 +7,20 @@ from typing import Any
 
 from app.errors import ServiceError
 from app.infra.queue import LANES
-from app.services import cleanup, expiry, hands, image_vectors, import_records, jobs
+from app.services import (
+    cleanup,
+    expiry,
+    freshness,
+    hands,
+    image_vectors,
+    import_records,
+    jobs,
+    webhooks,
+)
+from app.services.experiments.records import purge_deleted_experiments
 from app.services.leases import Lease
 from app.services.service import Service
+from workers.deliveries import send_due_webhooks
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +49,10 @@ def _tidy_this_machine(service: Service) -> None:
 # Each row has its own thread, so a long purge never delays a job's recovery.
 _SCHEDULE: list[tuple[float, list[Chore]]] = [
     (1, [_recover_jobs]),
+    (1, [send_due_webhooks]),
     (2, [cleanup.purge_deleted_datasets, cleanup.discard_abandoned_imports]),
-    (5, [image_vectors.submit_due_embeddings]),
+    (5, [image_vectors.submit_due_embeddings, freshness.submit_due_jobs]),
+    (60, [purge_deleted_experiments, webhooks.delete_old_deliveries]),
     (60, [_tidy_this_machine, expiry.delete_unneeded_files, cleanup.expire_impressions]),
     (600, [import_records.settle_old_imports, expiry.expire_models]),
 ]

@@ -11,7 +11,18 @@ from starlette.types import ASGIApp, Scope
 
 from app.api import errors, health, metrics, stopping
 from app.api.auth import Keys
-from app.api.management import datasets, imports, jobs, models, predictions, registries, scenarios
+from app.api.management import (
+    datasets,
+    experiments,
+    freshness,
+    imports,
+    jobs,
+    models,
+    predictions,
+    registries,
+    scenarios,
+    webhooks,
+)
 from app.api.observing import observed
 from app.api.recombee.endpoint import RecombeeEndpoint
 from app.api.recombee.openapi import describe_routes
@@ -67,7 +78,10 @@ def create_app() -> ASGIApp:
         separate_input_output_schemas=False,
     )
     management.state.service, management.state.keys = service, keys
-    for module in (datasets, imports, jobs, models, predictions, scenarios, registries, health):
+    for module in (
+        *(datasets, imports, jobs, webhooks, models, freshness),
+        *(predictions, scenarios, experiments, registries, health),
+    ):
         management.include_router(module.router)
     management.include_router(metrics.router)
     management.state.readiness = Readiness(service)

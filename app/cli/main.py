@@ -11,7 +11,9 @@ import click
 from app.cli.commands import (
     backups,
     datasets,
+    experiments,
     exports,
+    freshness,
     imports,
     jobs,
     models,
@@ -20,6 +22,7 @@ from app.cli.commands import (
     scenarios,
     sources,
     tuning,
+    webhook,
 )
 from app.cli.exits import CommandError, Exit
 
@@ -39,6 +42,9 @@ _CLIENT_COMMANDS = {
         sources.sources,
         jobs.jobs,
         models.models,
+        freshness.freshness,
+        experiments.experiments,
+        webhook.webhook,
         scenarios.scenarios,
         exports.exports,
         registries.algorithms,
@@ -55,7 +61,7 @@ class _Commands(click.Group):
         } | _CLIENT_COMMANDS
         for heading, commands in sections.items():
             with formatter.section(heading):
-                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(66)) for c in commands])
+                formatter.write_dl([(f"{c.name:11}", c.get_short_help_str(66)) for c in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack an id's letters

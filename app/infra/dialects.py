@@ -32,7 +32,10 @@ _INSERTED_ROWS = 100
 _FETCHED_ROWS = 20_000
 _ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
 
-_LARGE_TABLES = ("events", "impressions", "items", "property_changes", "repeats", "users")
+_LARGE_TABLES = (
+    *("events", "impressions", "items", "participants"),
+    *("property_changes", "repeats", "responses", "users"),
+)
 # An index's rows, then how many share each longer prefix of its columns.
 _SQLITE_STATISTICS = [
     ("events", "events", "10000000 10000000 10 2 1 1"),
@@ -40,6 +43,8 @@ _SQLITE_STATISTICS = [
     ("events", "events_pending", "100 100"),
     ("repeats", "repeats", "10000000 10000000 10 2 1 1 1"),
     ("property_changes", "property_changes", "1000000 1000000 2 1 1"),
+    ("participants", "participants", "1000000 1000000 2 1 1"),
+    ("responses", "responses", "1000000 1000000 4 2 1 1"),
     ("impressions", "impressions", "1000000 1000000 1"),
     ("impressions", "impressions_by_user", "1000000 1000000 10 1"),
     *(

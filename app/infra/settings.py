@@ -24,6 +24,8 @@ class Settings(BaseSettings):
     model_memory_bytes: Annotated[int, Field(ge=0)] | None = None
     kept_models: Annotated[int, Field(ge=1)] = 20
     image_hosts: Annotated[list[str], NoDecode] = []
+    webhook_hosts: Annotated[list[str], NoDecode] = []
+    automatic_jobs: bool = True
     image_model: str | None = None
     max_upload_bytes: Annotated[int, Field(gt=0)] = 10 << 30
     max_queued_jobs: Annotated[int, Field(gt=0)] = 1000
@@ -35,7 +37,7 @@ class Settings(BaseSettings):
     log_format: Literal["json", "text"] | None = None
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
-    @field_validator("image_hosts", mode="before")
+    @field_validator("image_hosts", "webhook_hosts", mode="before")
     @classmethod
     def _split_hosts(cls, hosts: Any) -> Any:
         return hosts.replace(",", " ").split() if isinstance(hosts, str) else hosts

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from sqlalchemy import Connection, select
 
-from app.infra.tables import datasets, models, properties, scenarios
+from app.infra.tables import datasets, experiments, models, properties, scenarios
+from app.services.experiments.design import Running
 from recengine.data.feedback import Feedback
 from recengine.data.properties import PropertyType
 from recengine.data.property_names import Entity
@@ -35,6 +36,7 @@ class Config:
     model_ids: set[str]
     types: dict[Entity, dict[str, PropertyType]]
     scenarios: dict[str, dict[str, Any]]
+    experiment: Running | None
 
     @property
     def active_model(self) -> str | None:
@@ -48,6 +50,8 @@ class Config:
         for found in sorted(declared, key=lambda found: found.name):
             types[found.entity][found.name] = found.type
         stored = connection.execute(select(scenarios).where(scenarios.c.dataset == dataset))
+        running = select(experiments).filter_by(dataset=dataset, stopped_at=None)
+        experiment = connection.execute(running).first()
         return cls(
             row.config_revision,
             row.private_token,
@@ -57,4 +61,5 @@ class Config:
             set(connection.scalars(select(models.c.id).where(models.c.dataset == dataset))),
             types,
             {scenario.id: scenario.definition for scenario in stored},
+            None if experiment is None else Running(experiment),
         )

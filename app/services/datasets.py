@@ -10,8 +10,19 @@ from sqlalchemy import Table, func, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from app.errors import ConflictError
-from app.infra.tables import LIVE, datasets, events, items, repeats, scenarios, sources, users
-from app.services import jobs
+from app.infra.tables import (
+    LIVE,
+    datasets,
+    events,
+    freshness,
+    items,
+    repeats,
+    scenarios,
+    sources,
+    users,
+    webhooks,
+)
+from app.services import jobs, policies
 from app.services.config import DatasetSettings
 from app.services.service import Service, Session
 from recengine.data.feedback import Kind
@@ -116,14 +127,17 @@ def delete(session: Session) -> None:
 
 
 def reset(session: Session) -> None:
-    """Start again with no data or models, but the same tokens, settings, scenarios, sources."""
+    """Start again with no data, models or experiments, but with all that was configured."""
     with session.writing():
-        config = session.config
+        config, policy = session.config, policies.read(session).policy
         delete(session)
         kept = config.private_token, config.public_token
         created = _insert(session.state.id, kept, config.settings).returning(datasets.c.key)
         key = session.execute(created).scalar_one()
-        session.execute(update(sources).filter_by(dataset=session.key).values(dataset=key))
+        for table in (sources, webhooks):
+            session.execute(update(table).filter_by(dataset=session.key).values(dataset=key))
+        without_choice = policy.model_dump(exclude_defaults=True, exclude={"keep_recipe"})
+        session.execute(insert(freshness).values(dataset=key, policy=without_choice))
         for name, definition in config.scenarios.items():
             without_model = {option: v for option, v in definition.items() if option != "model"}
             session.execute(

@@ -12,6 +12,7 @@ from app.errors import ConflictError, NotFoundError
 from app.infra import tables
 from app.infra.database import Query
 from app.services import property_changes
+from app.services.experiments import tallies
 from app.services.service import Session
 from recengine.data.catalogue import Entity, check_property_name, checked_value
 from recengine.data.cells import MAX_ID_LENGTH
@@ -196,7 +197,7 @@ def delete_events(session: Session, side: Side, keys: Sequence[int]) -> None:
         users = select(tables.events.c.user_key).where(theirs)
         repeated = repeats.user_key.in_(users) & repeats.item_key.in_(keys)
     session.execute(delete(tables.repeats).where(repeats.dataset == session.key, repeated))
-    session.execute(delete(tables.events).where(theirs))
+    session.count_event_changes(session.execute(delete(tables.events).where(theirs)).rowcount)
 
 
 def forget(session: Session, side: Side, keys: Sequence[int]) -> None:
@@ -205,6 +206,8 @@ def forget(session: Session, side: Side, keys: Sequence[int]) -> None:
     session.execute(
         delete(owner.table).where(owner.table.c.dataset == session.key, owner.in_(keys))
     )
+    if side is USERS:
+        tallies.forget(session, keys)
     property_changes.forget(session, side.entity, keys)
     emptied = {"id": None, "properties": "{}", "pending": None, "revision": session.state.revision}
     own = side.table.c.dataset == session.key, side.table.c.key.in_(keys)

@@ -129,6 +129,7 @@ def _submit_if_due(session: Session, since: int, network_of: Mapping[str, str]) 
     in_use = {
         config.active_model,
         *(scenario.get("model") for scenario in config.scenarios.values()),
+        *(config.experiment.models if config.experiment else ()),
     }
     networks = sorted({network for model, network in network_of.items() if model in in_use})
     is_due = any(

@@ -40,6 +40,7 @@ def store_events(lease: Lease, read: Events, place: Place | None = None) -> None
             scales = (old_scale, scale) if len(extremes) else None
             effects = _declare(session, ITEMS, read.item_properties.types, scales=scales)
             import_records.add(session, staged.source, lease.job.id, effects, place)
+            session.count_event_changes(len(read) - repeated + changed)
             result = {
                 "interactions": len(read),
                 "stored": len(read) - repeated,

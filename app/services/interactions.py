@@ -12,6 +12,7 @@ from app.infra.database import Query
 from app.infra.tables import LIVE, events, items, users
 from app.services import entities, repeats
 from app.services.entities import ITEMS, USERS, Side
+from app.services.experiments import tallies
 from app.services.repeats import EVENT_KEY
 from app.services.service import Session
 from recengine.data.feedback import Kind
@@ -90,6 +91,11 @@ def add(session: Session, event: Event, cascade: bool) -> None:
             for earlier in replaced:
                 session.run(_DELETE_AT, **pair, time=earlier)
                 repeats.drop_orphans(session, user)
+            session.count_event_changes(1)
+            if (recomm_id := event.details.get("recommId")) and not event.details.get(
+                "autoPresented"
+            ):
+                tallies.count_event(session, user, event.user, event.kind, recomm_id)
             return
         # The sender takes the refusal to mean that the event is safe, so no undo may remove it.
         repeats.add_live(session, **pair, **row)
@@ -126,8 +132,9 @@ def remove(session: Session, event: Event) -> None:
             matching = matching.where(events.c.session == event.session)
         elif event.seconds is not None:
             matching = matching.where(events.c.time == _microseconds(event.seconds))
-        if not session.execute(matching).rowcount:
+        if not (removed := session.execute(matching).rowcount):
             raise NotFoundError("No event matches this user, item and timestamp or session.")
+        session.count_event_changes(removed)
         repeats.drop_orphans(session, user)
 
 
@@ -167,6 +174,7 @@ def merge_users(session: Session, target_id: str, source_id: str, cascade: bool)
         source = entities.require(session, USERS, source_id)
         [target] = entities.resolve(session, [(USERS, target_id)], cascade)
         copy_events(session, target, source)
+        tallies.hand_over(session, target, source)
         entities.remove(session, USERS, [source])
         merged = users.c.dataset == session.key, users.c.key == source
         session.execute(update(users).where(*merged).values(successor=target))

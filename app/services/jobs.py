@@ -11,10 +11,12 @@ from app.errors import ConflictError, NotFoundError, TooManyError
 from app.infra import logs
 from app.infra.queue import Lane
 from app.infra.tables import datasets, hands, jobs, trials
+from app.services import webhooks
 from app.services.service import Service, Session
 
 JobKind: TypeAlias = Literal["import", "tuning", "training", "embedding", "undo", "export"]
 Status: TypeAlias = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Trigger: TypeAlias = Literal["first", "schedule", "events"]
 
 UNFINISHED = ("queued", "running")
 DATA_KINDS = ("import", "undo")
@@ -51,7 +53,13 @@ def require_room(session: Session) -> None:
         )
 
 
-def add(session: Session, kind: JobKind, request: dict[str, Any], job_id: str | None = None) -> str:
+def add(
+    session: Session,
+    kind: JobKind,
+    request: dict[str, Any],
+    job_id: str | None = None,
+    trigger: Trigger | None = None,
+) -> str:
     job_id = job_id or new_id()
     with session.writing(changes_data=False):
         require_room(session)
@@ -62,6 +70,7 @@ def add(session: Session, kind: JobKind, request: dict[str, Any], job_id: str | 
                 kind=kind,
                 request=request,
                 status="queued",
+                trigger=trigger,
                 created_at=time.time(),
                 request_id=logs.request_id.get(),
             )
@@ -196,6 +205,7 @@ def end(session: Session, job: Row[Any], status: Status, **outcome: Any) -> None
     session.execute(delete(hands).where(hands.c.job == job.id))
     running = trials.c.job == job.id, trials.c.status == "running"
     session.execute(update(trials).where(*running).values(status="cancelled", hand=None, task=None))
+    ended_ids = [job.id]
     if job.kind in DATA_KINDS and status != "succeeded":
         why = f"failed: {outcome['error']}" if status == "failed" else "was cancelled."
         waiting = (
@@ -204,6 +214,6 @@ def end(session: Session, job: Row[Any], status: Status, **outcome: Any) -> None
             jobs.c.status == "queued",
         )
         error = f"This job was waiting for the {job.kind} {job.id}, which {why}"
-        session.execute(
-            update(jobs).where(*waiting).values(ended | {"status": "failed", "error": error})
-        )
+        failing = update(jobs).where(*waiting).values(ended | {"status": "failed", "error": error})
+        ended_ids += session.execute(failing.returning(jobs.c.id)).scalars().all()
+    webhooks.announce(session, ended_ids)

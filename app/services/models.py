@@ -11,7 +11,7 @@ from app.errors import ConflictError, NotFoundError
 from app.infra import tables
 from app.infra.artifacts import model_folder
 from app.infra.tables import models
-from app.services import jobs
+from app.services import jobs, policies
 from app.services.leases import Lease, LeaseLostError
 from app.services.service import Session
 from recengine import Model
@@ -69,7 +69,10 @@ def publish(
             )
             session.mark_changed("config")
             if is_active := outcome.promotion.promoted:
-                promote(session, model_id)
+                _set_promotions(session, [*session.config.promotions, model_id])
+                is_by_decree = lease.job.kind == "training" or outcome.promotion.policy == "always"
+                if is_by_decree and lease.job.trigger is None:
+                    policies.change(session, {"keepRecipe": True})
             named = {"modelId": model_id, "active": is_active, **recipe, "promotion": promotion}
             lease.succeed(session, named | outcome.result)
     except LeaseLostError:
@@ -115,6 +118,7 @@ def promote(session: Session, model_id: str) -> None:
         find(session, model_id)
         if model_id != session.config.active_model:
             _set_promotions(session, [*session.config.promotions, model_id])
+        policies.note_choice(session)
 
 
 def roll_back(session: Session) -> str:
@@ -123,6 +127,7 @@ def roll_back(session: Session) -> str:
         if not earlier:
             raise ConflictError("No other model was active before. Promote the one that you want.")
         _set_promotions(session, earlier)
+        policies.note_choice(session)
     return earlier[-1]
 
 
@@ -141,6 +146,10 @@ def forget(session: Session, model_id: str) -> None:
         for name, scenario in config.scenarios.items():
             if scenario.get("model") == model_id:
                 raise ConflictError(f"The scenario {name!r} uses this model. Change that first.")
+        if config.experiment and model_id in config.experiment.models:
+            raise ConflictError(
+                f"The experiment {config.experiment.id!r} uses this model. Stop that first."
+            )
         session.execute(delete(models).where(models.c.id == model_id))
         others = (promoted for promoted in config.promotions if promoted != model_id)
         _set_promotions(session, [promoted for promoted, _ in itertools.groupby(others)])

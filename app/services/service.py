@@ -35,6 +35,7 @@ _LOCK = Query(
     "UPDATE datasets SET revision = revision + :step WHERE key = :key AND id IS NOT NULL "
     f"RETURNING {_FIELDS}"
 )
+_COUNT = Query("UPDATE datasets SET event_changes = event_changes + :count WHERE key = :dataset")
 
 
 class NoDatasetError(NotFoundError):
@@ -71,6 +72,7 @@ class Session:
         self.service, self.connection, self.state = service, connection, state
         self._in_transaction = False
         self._changed: set[str] = set()
+        self._event_changes = 0
         self._config: Config | None = None
 
     @property
@@ -124,6 +126,8 @@ class Session:
             changes: dict[str, Any] = dict.fromkeys(self._changed, self.state.revision)
             if changes:
                 self.update(**changes)
+            if self._event_changes:
+                self.run(_COUNT, count=self._event_changes)
         self.state = self.state._replace(**changes)
 
     @contextmanager
@@ -147,6 +151,10 @@ class Session:
         if part == "config":
             self._config = None
 
+    def count_event_changes(self, count: int) -> None:
+        """Call it while writing, for events that were added, changed or removed."""
+        self._event_changes += count
+
     def _adopt(self, row: Any) -> None:
         if row is None:
             raise NoDatasetError(f"The dataset {self.state.id!r} has just been deleted or reset.")
@@ -159,5 +167,5 @@ class Session:
                 self._in_transaction = True
                 yield
         finally:
-            self._in_transaction, self._config = False, None
+            self._in_transaction, self._config, self._event_changes = False, None, 0
             self._changed.clear()

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from sqlalchemy import exists, select
 
 from app.infra.tables import events
-from app.services import jobs
+from app.services import jobs, policies
 from app.services.service import Session
 from recengine.algorithms.registry import find_algorithm
 from recengine.data.dataset import Dataset
@@ -104,16 +104,30 @@ class TrainingRequest(Options):
         return make_folds(data, self.split or Split(), self.seed)
 
 
+class RetrainingRequest(TrainingRequest):
+    """A stored model's recipe. A search may have left values in it that a person would be refused."""
+
+    @model_validator(mode="after")
+    def _check_params(self) -> Self:
+        return self
+
+
 def submit_tuning(session: Session, plan: TuningRequest) -> str:
     _check_needs(session, plan.algorithms, plan.require_events)
-    return jobs.add(session, "tuning", plan.model_dump(mode="json", exclude_unset=True))
+    return _submit(session, "tuning", plan.model_dump(mode="json", exclude_unset=True))
 
 
 def submit_training(session: Session, request: TrainingRequest) -> str:
     algorithm = find_algorithm(request.algorithm)
     require_events = partial(algorithm.require_events, params=algorithm.parse(request.params))
     _check_needs(session, [algorithm.name], require_events)
-    return jobs.add(session, "training", request.model_dump(mode="json", exclude_none=True))
+    return _submit(session, "training", request.model_dump(mode="json", exclude_none=True))
+
+
+def _submit(session: Session, kind: jobs.JobKind, request: dict[str, Any]) -> str:
+    job_id = jobs.add(session, kind, request)
+    policies.give_way(session, f"It gave way to the {kind} job {job_id}.")
+    return job_id
 
 
 def _check_needs(

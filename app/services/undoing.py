@@ -104,6 +104,7 @@ class _Undoing:
 
     def withdraw_events(self, session: Session, span: Span) -> None:
         removed, kept = repeats.withdraw(session, self._source, *span)
+        session.count_event_changes(removed + kept)
         self._count(session, {"interactions": removed, "kept": kept})
 
     def restore_properties(self, session: Session, span: Span) -> None:

@@ -13,9 +13,11 @@ from app.api import errors
 from app.services.service import Service
 from app.web import guards
 from app.web.pages import (
+    automation,
     catalogue,
     connect,
     datasets,
+    experiments,
     exports,
     imports,
     jobs,
@@ -33,7 +35,7 @@ from app.web.sessions import Sessions
 
 PAGES = (
     *(datasets, overview, imports, sources, exports, catalogue, pictures),
-    *(tuning, jobs, models, playground, connect, settings),
+    *(tuning, jobs, models, playground, experiments, automation, connect, settings),
 )
 
 

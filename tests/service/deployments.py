@@ -36,6 +36,7 @@ def eventually(check, seconds=90):
 
 def clean_environment(**settings):
     kept = {name: value for name, value in os.environ.items() if not name.startswith("RECENGINE_")}
+    settings = {"automatic_jobs": False} | settings  # or a slow test would meet a model or a job
     named = {f"RECENGINE_{name.upper()}": str(value) for name, value in settings.items()}
     return kept | named | {"PYTHONPATH": str(ROOT)}
 

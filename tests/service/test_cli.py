@@ -231,6 +231,29 @@ def test_a_scenario_shapes_lists_and_explanations(cli, tuned):
     assert cli.json("scenarios", "list", dataset) == []
 
 
+def test_an_experiment_is_started_read_and_deleted(cli, tuned):
+    dataset, groups = tuned["dataset"], ("old=active", f"new={tuned['result']['modelId']}")
+    cli("experiments", "start", dataset, "ab", *groups, "--weight", "other=2", code=2)
+    options = "--weight", "old=9", "--convert-on", "bookmark"
+    started = cli.json("experiments", "start", dataset, "ab", *groups, *options)
+    assert ([g["weight"] for g in started["groups"]], started["convertOn"]) == (
+        [9, 1],
+        ["bookmark"],
+    )
+    assert "against old" in cli("experiments", "stop", dataset, "ab").stdout
+    assert "stopped" in cli("experiments", "list", dataset).stdout
+    cli("experiments", "delete", dataset, "ab", "--yes")
+    cli("experiments", "show", dataset, "ab", code=1)
+
+
+def test_freshness_and_the_webhook_are_set(cli, shop):
+    cli("freshness", "set", shop.id, "retrainAfterEvents=500", "keepRecipe=true")
+    assert re.search(r"retrainAfterEvents +500\n", cli("freshness", "show", shop.id).stdout)
+    refusal = cli("webhook", "set", shop.id, "http://127.0.0.1:1/", code=1)
+    assert "RECENGINE_WEBHOOK_HOSTS" in refusal.stderr
+    cli("webhook", "show", shop.id, code=1)
+
+
 @pytest.mark.parametrize("registry", ["algorithms", "strategies"])
 def test_every_algorithm_and_strategy_is_described(cli, registry):
     listed = cli(registry).stdout

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from app.infra.artifacts import ArtifactStore, job_folder
-from app.services import image_vectors, jobs, models
+from app.services import image_vectors, jobs, models, policies
 from app.services.leases import Lease
 from app.services.snapshots import read_dataset
 from recengine import Dataset
@@ -81,6 +81,8 @@ def _read(
         network = (images or {}).get("network")
         described = image_vectors.with_embeddings(session, network, data.item_properties, keys)
         notes |= {"revision": session.state.revision, "precedents": jobs.precedents(session)}
+        changes = policies.event_changes(session)
+    lease.update(changes_seen=changes)
     return replace(data, item_properties=described), notes
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from app.services.hands import Hand
 from app.services.leases import Lease, fair_share
-from app.services.submissions import TrainingRequest, TuningRequest
+from app.services.submissions import RetrainingRequest, TrainingRequest, TuningRequest
 from recengine import InvalidInputError
 from recengine.algorithms.registry import find_algorithm
 from recengine.reports import best_so_far, search_in_words, tried
@@ -85,7 +85,7 @@ def run_trials(hand: Hand) -> None:
 
 
 def train(lease: Lease) -> None:
-    request = TrainingRequest.parse(lease.job.request)
+    request = (RetrainingRequest if lease.job.trigger else TrainingRequest).parse(lease.job.request)
     algorithm, names = find_algorithm(request.algorithm), [request.algorithm]
     snapshot = take_snapshot(lease, names, names, with_active=request.is_measured)
     data, gate = request.filters.apply(snapshot.data), Gate(lease, request, snapshot)

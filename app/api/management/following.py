@@ -31,6 +31,8 @@ class Job(Options):
     kind: jobs.JobKind
     dataset: str
     status: jobs.Status
+    trigger: jobs.Trigger | None
+    """Why the service submitted it by itself, if it did."""
     progress: float
     """From 0 to 1."""
     activity: dict[str, Any] | None
@@ -51,7 +53,13 @@ class Job(Options):
 def example_job(kind: str, request: dict[str, Any], result: dict[str, Any]) -> dict[str, Any]:
     times = dict.fromkeys(["createdAt", "startedAt", "endedAt"], "2027-01-04T09:30:00Z")
     job = {"id": "0b6c1e...", "kind": kind, "dataset": "shop", "status": "succeeded", "progress": 1}
-    job |= {"activity": None, "workers": 0, "secondsSpent": 4.2, "secondsLeft": None}
+    job |= {
+        "trigger": None,
+        "activity": None,
+        "workers": 0,
+        "secondsSpent": 4.2,
+        "secondsLeft": None,
+    }
     return job | {"result": result, "error": None, "request": request} | times
 
 

@@ -66,7 +66,7 @@ def get_model(service: CurrentService, dataset: DatasetId, model: ModelId) -> An
     "/datasets/{dataset}/models/{model}", responses=answers({"id": "7d41a9...", "deleted": True})
 )
 def delete_model(service: CurrentService, dataset: DatasetId, model: ModelId) -> dict[str, Any]:
-    """A model that is active, or that a scenario names, cannot be deleted."""
+    """A model that is active, or that a scenario or a running experiment names, cannot be deleted."""
     with service.open(dataset) as session:
         models.remove(session, model)
     return {"id": model, "deleted": True}

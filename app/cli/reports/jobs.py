@@ -44,6 +44,7 @@ def status(job: dict[str, Any]) -> None:
     if state in UNFINISHED:
         state = ", ".join(filter(None, [state, f"{job['progress']:.0%}", state_of(job)]))
     facts = {"job": job["id"], "kind": job["kind"], "dataset": job["dataset"], "status": state}
+    facts |= {"trigger": job.get("trigger")}
     facts |= {"submitted": output.local_time(job["createdAt"]), "took": _took(job)}
     output.facts({name: fact for name, fact in (facts | {"error": job["error"]}).items() if fact})
     if job["status"] == "succeeded":

@@ -1,15 +1,14 @@
 """HTTP requests that go only to addresses that have been checked."""
 
 import ssl
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import httpx
 
 from app.infra.images.addresses import DEFAULT_PORTS, checked_addresses
 from app.infra.images.limits import ImageError
 
-_HEADERS = {
-    "User-Agent": "recengine",
+_FOR_IMAGES = {
     "Accept": "image/jpeg, image/png, image/webp, image/*;q=0.5",
     "Accept-Encoding": "identity",
 }
@@ -33,6 +32,14 @@ class Connection:
 
     async def get(self, url: httpx.URL) -> httpx.Response:
         """The response, with its body unread."""
+        return await self._send("GET", url, _FOR_IMAGES)
+
+    async def post(self, url: httpx.URL, headers: Mapping[str, str], body: bytes) -> httpx.Response:
+        return await self._send("POST", url, headers, body)
+
+    async def _send(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str], body: bytes | None = None
+    ) -> httpx.Response:
         if url.scheme not in DEFAULT_PORTS or not url.host or not 0 <= (url.port or 0) < 65_536:
             raise ImageError("not an http or https URL")
         if self._origin != (url.scheme, url.netloc):
@@ -42,7 +49,8 @@ class Connection:
             self._origin, self._addresses = (url.scheme, url.netloc), addresses
         while True:
             try:
-                return await self._transport.handle_async_request(self._request(url))
+                request = self._request(method, url, headers, body)
+                return await self._transport.handle_async_request(request)
             except (httpx.ConnectError, httpx.ConnectTimeout):
                 del self._addresses[0]
                 if not self._addresses:
@@ -52,11 +60,14 @@ class Connection:
     async def aclose(self) -> None:
         await self._transport.aclose()
 
-    def _request(self, url: httpx.URL) -> httpx.Request:
+    def _request(
+        self, method: str, url: httpx.URL, headers: Mapping[str, str], body: bytes | None
+    ) -> httpx.Request:
         request = httpx.Request(
-            "GET",
+            method,
             url.copy_with(host=self._addresses[0]),
-            headers=_HEADERS | {"Host": url.netloc.decode()},
+            headers={"User-Agent": "recengine", **headers, "Host": url.netloc.decode()},
+            content=body,
             extensions={
                 "sni_hostname": url.raw_host.decode(),
                 "timeout": {"connect": self._connect_seconds},

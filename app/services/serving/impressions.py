@@ -16,6 +16,8 @@ from sqlalchemy import Row, select, update
 from app.errors import UnavailableError
 from app.infra.database import Query
 from app.infra.tables import impressions, users
+from app.services.experiments import tallies
+from app.services.experiments.design import Place
 from app.services.service import NoDatasetError, Service, Session, State
 from app.services.serving.options import MAX_ROTATION_SECONDS, Question
 
@@ -52,6 +54,7 @@ class Impression(NamedTuple):
     time: float
     question: Question
     shown: list[int]
+    place: Place | None
 
 
 class ImpressionLog:
@@ -71,12 +74,21 @@ class ImpressionLog:
         self._thread.join()
 
     def add(
-        self, state: State, user: int | None, entity: str, question: Question, shown: list[int]
+        self,
+        state: State,
+        user: int | None,
+        entity: str,
+        question: Question,
+        shown: list[int],
+        place: Place | None,
     ) -> str:
         """`state` is from before the user was looked up."""
         now = time.time()
+        id_ = _new_id(now)
+        if place is not None and user is not None:
+            id_ = place.experiment.sealed(id_, user)
         impression = Impression(
-            state.key, state.revision, _new_id(now), user, entity, now, question, shown
+            state.key, state.revision, id_, user, entity, now, question, shown, place
         )
         self._buffer.append(impression)
         return impression.id
@@ -161,14 +173,17 @@ def _write(session: Session, batch: list[Impression]) -> None:
             "shown": [to_json(impression.shown).decode() for impression in batch],
         }
     )
+    placed = [(i.user_key, i.place) for i in batch if i.place and i.user_key is not None]
     with session.writing(changes_data=False):
         # A user may have been deleted since, and then nothing about them may be stored.
         last_seen = min(impression.revision for impression in batch)
         if session.state.users_revision > last_seen:
             changed = users.c.dataset == session.key, users.c.revision > last_seen
             deleted = select(users.c.key).where(*changed, users.c.id.is_(None))
-            keys = pa.array(session.execute(deleted).scalars().all(), pa.int32())
-            rows = rows.filter(pc.invert(pc.is_in(rows["user_key"], keys)))
+            gone = set(session.execute(deleted).scalars())
+            rows = rows.filter(pc.invert(pc.is_in(rows["user_key"], pa.array(gone, pa.int32()))))
+            placed = [(user, place) for user, place in placed if user not in gone]
+        tallies.count_lists(session, placed)
         shared = {"dataset": session.key, "next_calls": 0}
         session.service.database.dialect.insert_table(
             session.connection, "impressions", rows, shared

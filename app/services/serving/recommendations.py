@@ -11,6 +11,7 @@ from app.errors import NotFoundError
 from app.infra import metrics
 from app.infra.event_loop import leave_loop
 from app.services.entities import ITEMS
+from app.services.experiments.design import NO_GROUP
 from app.services.filtering import property_values
 from app.services.service import Session
 from app.services.serving.options import Question, RecommendOptions, split_names
@@ -26,7 +27,9 @@ def recommend(session: Session, caller: Caller, question: Question) -> dict[str,
     state = session.state
     selection = Selection(session, caller, question)
     keys, answer = _page(selection, ())
-    recomm_id = caller.impressions.add(state, selection.user, selection.side.entity, question, keys)
+    recomm_id = caller.impressions.add(
+        state, selection.user, selection.side.entity, question, keys, selection.place
+    )
     return {"recommId": recomm_id, **answer, "numberNextRecommsCalls": 0}
 
 
@@ -86,7 +89,7 @@ def _page(selection: Selection, earlier: Collection[int]) -> tuple[list[int], di
         )
     answer = {"recomms": recomms, "modelId": selection.model_id}
     if options.return_ab_group:
-        answer["abGroup"] = "default"  # everyone is in one group
+        answer["abGroup"] = selection.place.name if selection.place else NO_GROUP
     shown: list[int] = keys.tolist()
     if distinct is not None:
         distinct.update(shown)

@@ -13,6 +13,7 @@ from app.infra.event_loop import leave_loop
 from app.services import entities
 from app.services.catalogue import Catalogue
 from app.services.entities import ITEMS, USERS
+from app.services.experiments.design import Place
 from app.services.filtering import context_of
 from app.services.service import Session
 from app.services.serving import rankings
@@ -77,6 +78,9 @@ def _find_subjects(
 
 
 class Selection:
+    place: Place | None = None
+    """The user's group, if the request is part of an experiment."""
+
     def __init__(self, session: Session, caller: Caller, question: Question) -> None:
         question.check()
         self.session, self.caller, self.question = session, caller, question
@@ -102,6 +106,15 @@ class Selection:
         self.is_by_popularity = is_by_popularity(options.logic or scenario.get("logic"))
         if self.is_by_popularity:
             self.wanted = "popularity"
+        elif (
+            (experiment := session.config.experiment) is not None
+            and self.side is ITEMS
+            and question.user is not None
+            and not options.model
+            and experiment.covers(options.scenario, "model" in scenario)
+        ):
+            self.place = experiment.place_of(question.user)
+            self.model_id = self.place.model
 
         self.live, item = _find_subjects(session, caller, question)
         self.user = self.live.user

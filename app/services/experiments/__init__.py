@@ -1,0 +1,1 @@
+"""A/B tests: who gets which model, and how they respond."""
