@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.25
 _WEIGHING_SECONDS = 1  # finding a process's children means reading all of /proc
+_RETRY_SECONDS = 1
 _RENEWALS_A_LEASE = 10
 _MOST_CRASHES_AS_HAND = 3
 
@@ -32,12 +33,14 @@ _thread = threading.local()
 
 def run_job(job_id: str) -> None:
     """Does nothing unless the job is ready and unclaimed, so it can be called any number of times."""
-    _thread.supervisor.run(job_id)
+    with suppress(UnavailableError):  # the janitor sends the message again
+        _thread.supervisor.run(job_id)
 
 
 def lend_hand() -> None:
     """Does nothing unless a running job wants another worker for its trials."""
-    _thread.supervisor.lend_hand()
+    with suppress(UnavailableError):
+        _thread.supervisor.lend_hand()
 
 
 def _machine() -> str:
@@ -72,9 +75,18 @@ class Supervisor:
             with about_job(job_id, lease.job.request_id):
                 logger.info("Job %s (%s) started", job_id, lease.job.kind)
                 self._supervise(lease)
+                self._settle(lease)
+
+    def _settle(self, lease: Lease) -> None:
+        """Waits for the database, or the job would lie idle until its lease had run out."""
+        while True:
+            with suppress(UnavailableError):
                 if lease.current_status() == "running":
                     lease.release(crashed=not self.stopping.is_set())
                 self._tidy_up(lease)
+                return
+            if self.stopping.wait(_RETRY_SECONDS):
+                return
 
     def lend_hand(self) -> None:
         with self._busy:

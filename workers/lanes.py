@@ -11,7 +11,7 @@ from rq.timeouts import TimerDeathPenalty
 from app.errors import UnavailableError
 from app.infra.queue import RedisQueue
 from app.services import jobs
-from workers.jobs import Supervisor, run_job
+from workers.jobs import Supervisor
 
 logger = logging.getLogger(__name__)
 
@@ -20,11 +20,10 @@ _RETRY_SECONDS = 1
 
 
 def poll_table(supervisor: Supervisor) -> None:
-    supervisor.adopt_thread()
     while not supervisor.stopping.wait(_POLL_SECONDS):
         try:
             for job_id in jobs.ready_ids(supervisor.service, supervisor.lane):
-                run_job(job_id)
+                supervisor.run(job_id)
         except Exception as error:
             if not isinstance(error, UnavailableError):
                 logger.exception("The %s lane failed, and goes on", supervisor.lane)
@@ -44,8 +43,14 @@ class _LaneWorker(SimpleWorker):
         """RQ's commands would kill this whole process. Jobs are cancelled through the API."""
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """RQ calls a lost Redis an unhandled exception, and says that the worker is quitting."""
+    return not (record.exc_info and isinstance(record.exc_info[1], redis.ConnectionError))
+
+
 def work_on_rq(supervisor: Supervisor) -> None:
     """RQ's loop ends when Redis fails, so it is started again."""
+    logging.getLogger("rq.worker").addFilter(_is_news)
     supervisor.adopt_thread()
     while not supervisor.stopping.is_set():
         # A worker lengthens its connection's timeout, so it gets one of its own.

@@ -156,7 +156,7 @@ class Lease:
             if crashes >= _MOST_JOB_CRASHES:
                 error = (
                     f"The job was interrupted {crashes} times in a row, most likely for lack of "
-                    "memory. The worker's log may say more."
+                    "memory or of space for the database. The worker's log may say more."
                 )
                 job_records.end(session, self.job, "failed", error=error)
             else:
