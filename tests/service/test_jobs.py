@@ -104,7 +104,8 @@ def test_models_are_promoted_rolled_back_and_deleted(trained, other_api):
     second = trained.train({"algorithm": "popular"})
     assert answering() == first
     assert api.ok("POST", f"{path}/models/{second}/promote")["active"]
-    assert answering() == second
+    assert trained.for_user("a0")["modelId"] == second
+    eventually(lambda: answering() == second)
     api.refused(409, "DELETE", f"{path}/models/{second}")
     assert api.ok("POST", f"{path}/rollback")["id"] == answering() == first
     assert len(ids(trained.for_user("a0", model=second))) == 10

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from app.services import models
+from app.services.serving import handover
 from app.web.inputs import OpenDataset, PageNumber
 from app.web.rendering import dataset_address, go_to, page
 
@@ -42,6 +43,7 @@ def show(
 @router.post("/datasets/{dataset}/models/{model}/promote")
 def promote(request: Request, session: OpenDataset, dataset: str, model: str) -> Response:
     models.promote(session, model)
+    handover.catch_up(session.service, dataset)
     return go_to(request, dataset_address(dataset, "/models"))
 
 
@@ -54,4 +56,5 @@ def delete(request: Request, session: OpenDataset, dataset: str, model: str) -> 
 @router.post("/datasets/{dataset}/rollback")
 def roll_back(request: Request, session: OpenDataset, dataset: str) -> Response:
     models.roll_back(session)
+    handover.catch_up(session.service, dataset)
     return go_to(request, dataset_address(dataset, "/models"))
