@@ -5,13 +5,16 @@ from contextlib import closing
 from itertools import count
 
 import pytest
+from alembic import command
+from alembic.config import Config
 from benches import Bench, open_service, purchases
 from deployments import eventually
 from receivers import Receiver
 from shops import Shop, succeeded, two_tastes
-from sqlalchemy import update
+from sqlalchemy import MetaData, insert, update
 
 from app.infra import tables
+from app.infra.schema import MIGRATIONS, migrate
 from app.infra.settings import Settings
 from app.services import datasets, freshness, interactions, jobs, models, policies, submissions
 from app.services.interactions import Event
@@ -210,6 +213,17 @@ def test_a_retrained_model_that_misses_the_floor_neither_goes_live_nor_repeats(s
     assert not shop.due(after=100 * DAY)
 
 
+@IN_ONE_MODE
+def test_a_recipe_is_retrained_though_a_search_left_an_idle_value_in_it(empty):
+    empty.upload("user,item,rating\nann,tea,5\nann,jam,1\nbo,tea,4\n")
+    empty.train("biased-mf", params={"solver": "als"})
+    model = empty.do(models.active)
+    idle = update(tables.models).values(params=model.params | {"learning_rate": 0.0123})
+    empty.do(lambda session: session.execute(idle.filter_by(id=model.id)))
+    empty.add_events(1)
+    assert empty.finish(empty.due(after=DAY)["id"])["promotion"]["code"] == "same-recipe"
+
+
 def test_failures_back_off(shop):
     job = shop.due(after=HOUR)
     for pause in (300, 600, 1200):
@@ -231,6 +245,34 @@ def test_an_automatic_job_gives_way_to_a_persons_and_to_the_switch(shop):
     shop.do(datasets.reset)
     policy = shop.do(policies.read).policy
     assert (policy.enabled, policy.keep_recipe) == (False, False)
+
+
+def test_an_upgrade_keeps_the_recipe_and_waits_for_a_change(postgres, tmp_path):
+    service, config, old = open_service(tmp_path, postgres, migrated=False), Config(), MetaData()
+    config.set_main_option("script_location", str(MIGRATIONS))
+    blanks = {int: 0, float: 0, bool: False, str: "x"}
+    rows = {
+        "datasets": {"id": "old", "promotions": ["x"]},
+        "events": {},
+        "jobs": {"kind": "tuning", "status": "succeeded", "ended_at": 0},
+        "models": {"algorithm": "popular"},
+    }
+    with closing(service.database):
+        with service.database.writing() as connection:
+            config.attributes["connection"] = connection
+            command.upgrade(config, "0004")
+            old.reflect(connection)
+            for name, row in rows.items():
+                table = old.tables[name]
+                needed = (c for c in table.c if not c.nullable and c.computed is None)
+                filler = {c.name: blanks.get(c.type.python_type, {}) for c in needed}
+                connection.execute(insert(table).values(filler | row))
+        migrate(service.database)
+        shop = Unattended(service, "old")
+        assert not shop.due()
+        shop.add_events(1)
+        assert shop.due()["kind"] == "training"
+        assert shop.do(policies.read).policy.keep_recipe
 
 
 @IN_ONE_MODE
