@@ -50,6 +50,9 @@ def search_in_words(trials: Sequence[Trial], best: Trial, metric: str, split: st
     >>> print(search_in_words([won], won, "mae", "time"))  # doctest: +NORMALIZE_WHITESPACE
     The search ran 1 trial of als, with the split 'time'.
     Trial 1 (als) won, with mae 0.5000 on the validation data.
+    >>> slow = {"number": 2, "score": 1, "metrics": {"mae": 0.4}, "unmet": ["latency"]}
+    >>> search_in_words([won, won.model_copy(update=slow)], won, "mae", "time").split(". ")[-1]
+    'Trial 2 had 0.4000, but broke a constraint.'
     """
     names = list(dict.fromkeys(trial.algorithm for trial in trials))
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
@@ -60,7 +63,16 @@ def search_in_words(trials: Sequence[Trial], best: Trial, metric: str, split: st
         f"The search ran {len(trials):,} trial{'s' * (len(trials) != 1)} of {listed}"
         f"{mishaps and f' ({mishaps})'}, with the split {split!r}. Trial {best.number} "
         f"({best.algorithm}) won, with {metric} {best.metrics[metric]:.4f} on the validation data."
+        + _passed_over(trials, best, metric)
     )
+
+
+def _passed_over(trials: Sequence[Trial], best: Trial, metric: str) -> str:
+    leader = _best([trial for trial in trials if trial.algorithm == best.algorithm])
+    if leader is None or (leader.score or 0) <= (best.score or 0):
+        return ""
+    why = "broke a constraint" if leader.unmet else "made a worse trade-off"
+    return f" Trial {leader.number} had {leader.metrics[metric]:.4f}, but {why}."
 
 
 def _best(trials: Sequence[Trial]) -> Trial | None:
