@@ -38,6 +38,8 @@ def observed(owner_of: Callable[[Scope], ASGIApp]) -> ASGIApp:
             nonlocal status
             if "status" in message:
                 status = message["status"]
+                if status == 303:
+                    scope["location"] = dict(message["headers"]).get(b"location", b"")
                 message["headers"] = [*message["headers"], (_HEADER, id_)]
             return send(message)
 
@@ -65,7 +67,9 @@ def _template(scope: Scope) -> str:
 
 def _log(scope: Scope, route: str, status: int, seconds: float) -> None:
     method = scope["method"]
-    is_change = method not in ("GET", "HEAD") and route.startswith(_SET_UP) and status < 400
+    is_read = method in ("GET", "HEAD") or route.endswith(("/predictions", "/preview"))
+    is_refused = status >= 400 or scope.get("location", b"").startswith(b"/ui/sign-in")
+    is_change = route.startswith(_SET_UP) and not (is_read or is_refused)
     level = _LEVELS.get(status, logging.INFO if is_change else logging.DEBUG)
     fields = {"method": method, "route": route, "status": status, "seconds": round(seconds, 4)}
     if is_change and (dataset := scope.get("path_params", {}).get("dataset")):

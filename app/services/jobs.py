@@ -101,7 +101,8 @@ _WITH_DATASET = (
 
 def find(service: Service, job_id: str) -> dict[str, Any]:
     with service.database.connect() as connection:
-        row = connection.execute(_WITH_DATASET.where(jobs.c.id == job_id)).first()
+        wanted = _WITH_DATASET.where(jobs.c.id == job_id)
+        row = None if "\0" in job_id else connection.execute(wanted).first()
     if row is None:
         raise NotFoundError(f"There is no job {job_id!r}. GET /v1/datasets/{{id}}/jobs lists them.")
     return _described(service, row)

@@ -4,11 +4,14 @@ For a deep run, which also tries each field's bounds:
 
     FUZZ_EXAMPLES=100 FUZZ_SEED=1 pytest tests/service/test_openapi.py -s
 
+FUZZ_PATHS, a regular expression, keeps a run to some routes.
+
 The service has no worker, so no generated job runs, and no picture or webhook is fetched or called.
 """
 
 import os
 import random
+import re
 from collections import Counter
 from contextlib import closing, suppress
 
@@ -21,7 +24,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
-from walks import example_of, furnished_shop, pinned
+from walks import example_of, filled, furnished_shop, operations_of, pinned
 
 from app.infra.settings import Settings
 from app.services.leases import Lease
@@ -42,10 +45,10 @@ PROPERTIES = ("price", "title", "tags", "added", "stock")
 _generated = {}  # by operation; generating costs more than sending, so both databases share it
 
 
-@pytest.fixture
-def idle(postgres, tmp_path, closed_port):
+@pytest.fixture(scope="module")
+def idle(postgres, tmp_path_factory, closed_port):
     """The service, and a function that gives the ids of a newly filled dataset."""
-    deployment = Deployment(tmp_path, postgres, has_worker=False)
+    deployment = Deployment(tmp_path_factory.mktemp("idle"), postgres, has_worker=False)
     deployment.environment["RECENGINE_REDIS_URL"] = f"redis://127.0.0.1:{closed_port}"
     deployment.environment["RECENGINE_WEBHOOK_HOSTS"] = "127.0.0.1"
     service = Service(Settings(**deployment.settings | {"redis_url": None}))
@@ -53,8 +56,15 @@ def idle(postgres, tmp_path, closed_port):
     def run_here(job):
         perform(Lease.claim(service, job["id"], "test"))
 
+    def new_dataset():
+        shop = furnished_shop(deployment.api, finish=run_here)
+        groups = [{"name": "old"}, {"name": "new", "model": shop.ids["model"]}]
+        shop.api.ok("POST", f"{shop.path}/experiments", json={"id": "test", "groups": groups})
+        shop.api.ok("PUT", f"{shop.path}/webhook", json=pinned({"url": ""}, "", closed_port))
+        return shop.ids | {"experiment": "test"}
+
     with closing(deployment), closing(service.database):
-        yield deployment.start(), lambda: furnished_shop(deployment.api, finish=run_here).ids
+        yield deployment.start(), new_dataset
 
 
 def cases_of(operation):
@@ -124,6 +134,7 @@ def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(idle, cl
     api, rng = deployment.api, random.Random(SEED)
     schema = schemathesis.openapi.from_dict(api.ok("GET", "/openapi.json"))
     operations = [result.ok() for result in schema.get_all_operations()]
+    operations = [o for o in operations if re.search(os.environ.get("FUZZ_PATHS", ""), o.path)]
     faults, statuses, ids = {}, Counter(), new_dataset()
     with requests.Session() as session:
         session.trust_env = False
@@ -152,3 +163,17 @@ def test_generated_requests_get_no_5xx_and_no_answer_outside_the_schema(idle, cl
     assert not faults, "\n".join([*map(str, faults.items()), *(t[-300:] for t in tracebacks[:20])])
     assert not tracebacks
     assert sum(statuses[status] for status in (200, 201, 202)) > statuses.total() / 8
+
+
+def test_no_id_in_a_path_causes_a_5xx_with_or_without_the_key(idle, closed_port):
+    """Generated text seldom holds what a database cannot."""
+    deployment, new_dataset = idle
+    api, ids = deployment.api, new_dataset()
+    for method, path, operation in operations_of(api.ok("GET", "/openapi.json")):
+        body = pinned(example_of(operation, ids["model"]), path, closed_port)
+        names = re.findall(r"{(\w+)}", path)
+        for name in names[1:] or names:
+            for odd, key in (("a%00", deployment.key), ("a%00", "wrong"), ("%ff", deployment.key)):
+                url, headers = filled(path, ids | {name: odd}), {"authorization": f"Bearer {key}"}
+                answer = api.request(method, url, json=body, headers=headers)
+                assert answer.status_code < 500, (method, url)

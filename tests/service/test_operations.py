@@ -1,6 +1,7 @@
 """Figures, logs, readiness, limits and shutdown. Most share one service with two processes."""
 
 import json
+import re
 import signal
 import socket
 import sqlite3
@@ -78,10 +79,11 @@ def test_no_label_or_log_line_holds_what_a_caller_wrote(deployment, api, shop):
         api.get(path.format(shop.id) + "?odd=odd")
     api.request("PURGE", f"/{shop.id}/search/users/odd/items/")
     api.get("/ui/datasets/odd/models")
+    api.post("/ui/datasets/odd/rollback", headers={"sec-fetch-site": "same-origin"})
     labels = {value for sample in figures(api) for value in sample.labels.values()}
     assert not [label for label in labels if "odd" in label or label == "PURGE"]
     assert {"/{dataset}/users/{userId}", "/v1/jobs/{job}", "/ui/datasets/{dataset}/models"} < labels
-    assert "/odd" not in deployment.log.read_text()
+    assert not re.search(r'[/"=]odd\b', deployment.log.read_text())
 
 
 def test_a_request_id_is_returned_and_names_the_lines_of_its_job(deployment, api, shop):
