@@ -42,6 +42,12 @@ class Config:
     def active_model(self) -> str | None:
         return self.promotions[-1] if self.promotions else None
 
+    @property
+    def models_in_use(self) -> set[str]:
+        named = (scenario.get("model") for scenario in self.scenarios.values())
+        tested = self.experiment.models if self.experiment else ()
+        return {model for model in (self.active_model, *named, *tested) if model}
+
     @classmethod
     def load(cls, connection: Connection, dataset: int) -> Self:
         row = connection.execute(select(datasets).where(datasets.c.key == dataset)).one()

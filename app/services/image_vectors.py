@@ -126,11 +126,7 @@ def _submit_if_due(session: Session, since: int, network_of: Mapping[str, str]) 
     if jobs.has_unfinished(session, "embedding"):
         return
     config, seen = session.config, session.state
-    in_use = {
-        config.active_model,
-        *(scenario.get("model") for scenario in config.scenarios.values()),
-        *(config.experiment.models if config.experiment else ()),
-    }
+    in_use = config.models_in_use
     networks = sorted({network for model, network in network_of.items() if model in in_use})
     is_due = any(
         ImageVectors(name, network).outdated(session, since, retry_broken=False)

@@ -81,8 +81,11 @@ class Memory:
         """Also while its value is being built."""
         return name in self._slots
 
+    def forget(self, name: Hashable) -> None:
+        self._slots.pop(name, None)
+
     def forget_idle(self, seconds: float = _IDLE_SECONDS) -> None:
-        """This is how deleted datasets and replaced models leave memory."""
+        """This is how deleted datasets and unused models leave memory."""
         for name, slot in list(self._slots.items()):
             if slot.used_at < time.monotonic() - seconds:
                 self._slots.pop(name, None)

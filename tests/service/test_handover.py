@@ -11,6 +11,7 @@ from installations import Installed, stocked
 from app.errors import NotFoundError, UnavailableError
 from app.infra.artifacts import Folder
 from app.services import expiry, held_uploads, jobs, models, scenarios
+from app.services.experiments import records
 from app.services.service import Service
 from app.services.serving import handover, lineups
 
@@ -63,6 +64,16 @@ def test_a_process_without_requests_still_follows_a_promotion(shop):
     eventually(lambda: in_memory(shop, new) == [True])
 
 
+def test_a_replaced_model_leaves_memory_unless_a_scenario_uses_it(shop, monkeypatch):
+    monkeypatch.setattr(handover, "_LINGERING_SECONDS", 0)
+    stored = []
+    for _ in range(3):
+        stored.append(shop.train(POPULAR))
+        shop.do(scenarios.store, "home", scenarios.Scenario(model=stored[0]))
+        shop.ask()
+    eventually(lambda: in_memory(shop, *stored) == [True, False, True])
+
+
 def test_a_model_that_cannot_be_loaded_is_not_served_until_it_can(shop, monkeypatch, caplog):
     def refuse(_):
         raise UnavailableError("The store is away.")
@@ -93,10 +104,12 @@ def test_models_load_when_asked_for_and_the_least_used_leave_a_full_memory(shop)
 
 def test_old_models_expire_but_none_that_is_needed(shop, monkeypatch):
     shop = elsewhere(shop, kept_models=1)
-    stored = _, previous, active, pinned, _, newest = [
-        shop.train(POPULAR, promote) for promote in ["always"] * 3 + ["never"] * 3
+    stored = _, previous, active, pinned, tested, _, newest = [
+        shop.train(POPULAR, promote) for promote in ["always"] * 3 + ["never"] * 4
     ]
     shop.do(scenarios.store, "home", scenarios.Scenario(model=pinned))
+    groups = [{"name": "a"}, {"name": "b", "model": tested}]
+    shop.do(records.start, records.NewExperiment.parse({"id": "test", "groups": groups}))
 
     def left():
         expiry.expire_models(shop.service)
@@ -110,8 +123,8 @@ def test_old_models_expire_but_none_that_is_needed(shop, monkeypatch):
     export = shop.do(jobs.add, "export", {"model": stored[0]})
     assert left() == stored
     shop.finish(export)
-    assert left() == [previous, active, pinned, newest]
-    assert shop.do(models.roll_back) == shop.ask()[0] == previous
+    assert left() == [previous, active, pinned, tested, newest]
+    assert shop.do(models.roll_back) == shop.ask(model=previous)[0] == previous
 
 
 def test_only_files_that_nothing_needs_are_deleted(shop, monkeypatch):

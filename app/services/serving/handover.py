@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _NAME = "handover"
 _PAUSE_SECONDS, _LOOK_SECONDS = 0.02, 1
+_LINGERING_SECONDS = 5
 _TIDY_SECONDS = 60
 _LONGEST_CATCHING_UP = 5
 _INSTANT_BYTES = 4 << 20
@@ -51,6 +52,7 @@ class _Handover:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._answering: dict[int, str] = {}  # by dataset
+        self._replaced: dict[tuple[int, str], float] = {}  # when each stopped answering
         self._warm: set[tuple[str, str]] = set()
         self._failing: set[str] = set()
         self._hurry = threading.Event()
@@ -64,8 +66,13 @@ class _Handover:
             if active not in self._failing:
                 self._hurry.set()
             return former
-        self._answering[session.key] = active
+        self._change(session.key, active)
         return active
+
+    def _change(self, dataset: int, model_id: str) -> None:
+        if (former := self._answering.get(dataset, model_id)) != model_id:
+            self._replaced[dataset, former] = time.monotonic()
+        self._answering[dataset] = model_id
 
     def wait_for(self, dataset: int, active: str | None) -> None:
         deadline = time.monotonic() + _LONGEST_CATCHING_UP
@@ -105,6 +112,7 @@ class _Handover:
                     self._service.artifacts.tidy_this_machine()
                 if not is_last:
                     self._follow_promotions()
+                    self._release_replaced()
             except UnavailableError:
                 time.sleep(_LOOK_SECONDS)
             except Exception:
@@ -126,6 +134,15 @@ class _Handover:
                 with suppress(NoDatasetError), self._service.open(key) as session:
                     self._load(session)
 
+    def _release_replaced(self) -> None:
+        """Frequent retraining would otherwise fill the whole budget with models that nobody asks."""
+        for (key, model_id), replaced_at in list(self._replaced.items()):
+            if time.monotonic() > replaced_at + _LINGERING_SECONDS:
+                with suppress(NoDatasetError), self._service.open(key) as session:
+                    if model_id not in {self._answering.get(key), *session.config.models_in_use}:
+                        self._service.memory.forget(lineups.name_of(key, model_id))
+                del self._replaced[key, model_id]
+
     def _load(self, session: Session) -> None:
         if (model_id := session.config.active_model) is None:
             return
@@ -139,7 +156,7 @@ class _Handover:
             return
         self._failing.discard(model_id)
         self._warm.add(_kernels_of(items))
-        self._answering[session.key] = model_id
+        self._change(session.key, model_id)
 
 
 def _kernels_of(items: ItemLineup) -> tuple[str, str]:
