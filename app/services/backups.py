@@ -120,7 +120,7 @@ class _Moment:
 
 
 def _marks(connection: Connection) -> Any:
-    """They change with every acknowledged write."""
+    """They change with every write to a dataset's data or configuration, and every new job."""
     revisions = select(datasets.c.key, datasets.c.id, datasets.c.revision).order_by(datasets.c.key)
     return connection.execute(revisions).all(), connection.scalar(select(func.max(jobs.c.number)))
 
@@ -145,6 +145,8 @@ def back_up(service: Service, path: Path) -> Report:
     """The file appears whole, for its owner alone."""
     if os.path.lexists(path):
         raise ConflictError(f"{path} exists. Choose another name.")
+    if not path.parent.is_dir():
+        raise InvalidInputError(f"There is no folder {path.parent}. Create it first.")
     has_own_key = not service.settings.api_key and _key_file(service).exists()
     key = service.settings.resolve_api_key() if has_own_key else None
 

@@ -205,6 +205,7 @@ def test_the_commands_carry_the_generated_key_and_tell_of_lost_files(small, tmp_
     old, new = shop.service.settings.data_dir, tmp_path / "new"
     key = run(old, "key").output
     assert "database is empty" in run(new, "backup", path).output
+    assert "no folder" in run(old, "backup", tmp_path / "absent/backup.zip").output
     assert "1 files" in run(old, "backup", path).output
     assert run(new, "restore", path).exit_code == 0
     assert run(new, "key").output == key
