@@ -28,12 +28,16 @@ class Installed(Bench):
     def train(self, recipe=SMALL_ALS, promote="always"):
         return self.work("training", recipe | {"promote": promote})["modelId"]
 
-    def ask(self, user="a0", **options):
-        """The model that answered, and its list."""
+    def answer(self, user, **options):
         log = ImpressionLog(self.service)
         question = Question("items-to-user", user, RecommendOptions(count=5, **options))
         answer = self.do(recommendations.recommend, Caller(log), question)
         log.flush()
+        return answer
+
+    def ask(self, user="a0", **options):
+        """The model that answered, and its list."""
+        answer = self.answer(user, **options)
         return answer["modelId"], [recomm["id"] for recomm in answer["recomms"]]
 
 
