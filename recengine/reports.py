@@ -56,7 +56,7 @@ def search_in_words(trials: Sequence[Trial], best: Trial, metric: str, split: st
     """
     names = list(dict.fromkeys(trial.algorithm for trial in trials))
     listed = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    counts = Counter(trial.status for trial in trials)
+    counts = Counter[str](trial.status for trial in trials)
     words = {"failed": "failed", "cancelled": "stopped early"}
     mishaps = ", ".join(f"{counts[key]:,} {word}" for key, word in words.items() if counts[key])
     return (

@@ -191,6 +191,7 @@ def remove(session: Session, side: Side, keys: Sequence[int]) -> None:
 
 def delete_events(session: Session, side: Side, keys: Sequence[int]) -> None:
     theirs, repeats = events_of(session, side, keys), tables.repeats.c
+    repeated: ColumnElement[bool]
     if side is USERS:
         repeated = repeats.user_key.in_(keys)
     else:  # repeats have no index by item, but each has an event

@@ -39,7 +39,7 @@ class Change:
 
     @classmethod
     def parse(cls, source: int, replaced: str, offered: str | None) -> Self:
-        return cls(source, from_json(replaced), offered and from_json(offered))
+        return cls(source, from_json(replaced), from_json(offered) if offered else None)
 
     def columns(self) -> dict[str, Any]:
         offered = None if self.offered is None else to_json(self.offered).decode()
@@ -85,13 +85,13 @@ def withdraw(
     own = scope & (table.entity == entity)
     rows = select(*table["key", "source", "replaced", "offered"]).where(own, table.source >= source)
     histories = defaultdict(list)
-    for key, *change in session.execute(rows.order_by(table.key, table.source)).all():
-        histories[key].append(change)
+    for key, *stored in session.execute(rows.order_by(table.key, table.source)).all():
+        histories[key].append(stored)
     restored = {}
     for key, history in histories.items():
         if history[0][0] != source or not (undone := Change.parse(*history[0])).replaced:
             continue
-        later = [Change.parse(*change) for change in history[1:]]
+        later = [Change.parse(*stored) for stored in history[1:]]
         restored[key] = _replayed(dict(undone.replaced), later, columns_of)
         for change in later:
             change.save(session, entity, key)

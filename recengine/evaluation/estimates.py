@@ -51,7 +51,7 @@ def _coverage(answers: Answers, metric: Metric) -> Estimate:
     audiences = np.bincount(shown, minlength=width)
     alone = np.bincount(users[audiences[shown] == 1], minlength=len(distinct))
     value = answers.value(metric)
-    an_item = value / max(1, np.count_nonzero(audiences))
+    an_item = value / max(1, int(np.count_nonzero(audiences)))
     return Estimate(value, alone * an_item * (len(distinct) - 1))
 
 

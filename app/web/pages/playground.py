@@ -29,7 +29,7 @@ router = APIRouter()
 _LATEST_EVENTS = 30
 
 
-class Experiment(Options):
+class Tryout(Options):
     """The page's form. Empty text is an option that is not set."""
 
     model_config = ConfigDict(extra="ignore")
@@ -68,7 +68,7 @@ def _noting(faults: dict[str, Any], field: str) -> Iterator[None]:
 
 
 @router.get("/datasets/{dataset}/playground")
-def show(request: Request, session: OpenDataset, asked: Annotated[Experiment, Query()]) -> Response:
+def show(request: Request, session: OpenDataset, asked: Annotated[Tryout, Query()]) -> Response:
     side = SIDES[asked.of]
     browser = Browser(session, side)
     subject, why = asked.subject.strip(), asked.why.strip()
@@ -107,7 +107,7 @@ def show(request: Request, session: OpenDataset, asked: Annotated[Experiment, Qu
     )
 
 
-def _lists(session: Session, asked: Experiment, faults: dict[str, Any]) -> list[dict[str, Any]]:
+def _lists(session: Session, asked: Tryout, faults: dict[str, Any]) -> list[dict[str, Any]]:
     # This log is never written, so that looking does not rotate what the real user is shown.
     caller, items = Caller(ImpressionLog(session.service)), Browser(session, ITEMS)
 
@@ -142,7 +142,7 @@ def _lists(session: Session, asked: Experiment, faults: dict[str, Any]) -> list[
 
 @router.post("/datasets/{dataset}/scenarios")
 def save(request: Request, session: OpenDataset, dataset: str, form: Form) -> Response:
-    asked = Experiment.parse(dict(form))
+    asked = Tryout.parse(dict(form))
     rules = asked.rules("filter", "booster", "logic", "model") | {"endpoint": asked.endpoint}
     scenarios.store(session, form.get("scenario", "").strip(), Scenario.parse(rules))
     return go_to(request, dataset_address(dataset, "/playground", **asked.model_dump()))
@@ -151,5 +151,5 @@ def save(request: Request, session: OpenDataset, dataset: str, form: Form) -> Re
 @router.post("/datasets/{dataset}/scenarios/delete")
 def delete(request: Request, session: OpenDataset, dataset: str, form: Form) -> Response:
     scenarios.remove(session, form.get("scenario", ""))
-    asked = Experiment.parse(dict(form))
+    asked = Tryout.parse(dict(form))
     return go_to(request, dataset_address(dataset, "/playground", **asked.model_dump()))

@@ -42,6 +42,7 @@ class Costs:
         return self._shapes[data]
 
     def learn(self, trial: Trial) -> None:
+        seconds: tuple[float, float | None]
         if trial.status == "succeeded":
             seconds = trial.training_seconds or 0, trial.scoring_seconds
         elif trial.error == OUT_OF_TIME and trial.training_seconds is None:

@@ -25,8 +25,8 @@ class Shape:
         # Repeated events add no pairs beyond those of the whole catalogue.
         distinct = np.minimum(lengths, len(data.items)).astype(float)
         return cls(
-            users=max(1, np.count_nonzero(lengths)),
-            items=max(1, np.count_nonzero(np.bincount(data.histories.items))),
+            users=max(1, int(np.count_nonzero(lengths))),
+            items=max(1, int(np.count_nonzero(np.bincount(data.histories.items)))),
             events=max(1, data.event_count),
             item_pairs=float(np.square(distinct).sum()),
             catalogue=len(data.items),
