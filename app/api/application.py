@@ -36,6 +36,7 @@ from app.services.serving.impressions import ImpressionLog
 from app.web.application import create_dashboard
 from recengine.parallel.pool import single_threaded_blas
 
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # a few groups of requests; Python's own is 700 or 2,000
 _DESCRIPTION = (
     "Upload interactions, tune a model and get recommendations. Send the API key, or a dataset's "
     "private token, as `Authorization: Bearer KEY`."
@@ -62,6 +63,7 @@ def create_app() -> ASGIApp:
         stopping.notice_signals()
         impressions.start()
         gc.freeze()  # or every full collection would walk all imported modules, stalling requests
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         with single_threaded_blas(), counting():
             yield
         impressions.stop()

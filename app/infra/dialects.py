@@ -9,7 +9,7 @@ import re
 import sqlite3
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from pathlib import Path
@@ -67,12 +67,13 @@ _HISTORY = (
     f"{_EVENTS} AND user_key = (SELECT key {_USERS} AND id = :id) "
     "ORDER BY 4, 1, 3 LIMIT :limit + 1"
 )
-# One round trip for all users, and one string of bytes for each.
+# One string of bytes for each user. OFFSET keeps the planner from merging it into a join.
 _PACKED_HISTORIES = (
     "SELECT id, key, (SELECT string_agg("
     "int4send(item_key) || float8send(value) || int2send(kind) || int8send(time), '') "
     f"FROM (SELECT item_key, value, kind, time {_EVENTS} AND user_key = users.key "
-    f"ORDER BY time, item_key, kind LIMIT :limit) AS own) {_USERS} AND id = ANY(:ids)"
+    f"ORDER BY time, item_key, kind LIMIT :limit) AS own) {_USERS} "
+    "AND id = ANY(:ids) OFFSET 0"
 )
 _PACKED_EVENT = np.dtype([("items", ">i4"), ("values", ">f8"), ("kinds", ">i2"), ("times", ">i8")])
 
@@ -115,9 +116,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def read_histories(
-        self, connection: Connection, ids: list[str], **values: int
-    ) -> Iterable[tuple[str, int, Array]]:
-        """The id, key and first `limit` EVENTs of those users who exist in `dataset` as `published`."""
+        self, connection: Connection, ids: list[str], beside: str, **values: int
+    ) -> tuple[Any, list[tuple[str, int, Array]]]:
+        """The one row of the query `beside`, or None; and in the same trip the id, key and first
+        `limit` EVENTs of those users who exist in `dataset` as `published`."""
 
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:
@@ -201,11 +203,19 @@ class Sqlite(Dialect):
         return driver.execute(sql, values)
 
     def read_histories(
-        self, connection: Connection, ids: list[str], **values: int
-    ) -> Iterable[tuple[str, int, Array]]:
-        for id_ in ids:
-            if rows := self.run_repeated(connection, _HISTORY, values | {"id": id_}).fetchall():
-                yield id_, rows[0][0], np.fromiter(rows, EVENT, len(rows))[1:]
+        self, connection: Connection, ids: list[str], beside: str, **values: int
+    ) -> tuple[Any, list[tuple[str, int, Array]]]:
+        cursor: Any = connection.connection.cursor()
+        run = cursor.execute
+        run("SAVEPOINT histories")  # or each statement would take and release the file's lock
+        try:
+            return next(iter(run(beside, values).fetchall()), None), [
+                (id_, rows[0][0], np.fromiter(rows, EVENT, len(rows))[1:])
+                for id_ in ids
+                if (rows := run(_HISTORY, values | {"id": id_}).fetchall())
+            ]
+        finally:
+            run("RELEASE histories")
 
     def lock_schema(self, connection: Connection) -> None:
         """A write transaction already excludes every other."""
@@ -314,11 +324,15 @@ class Postgres(Dialect):
         return cursor
 
     def read_histories(
-        self, connection: Connection, ids: list[str], **values: int
-    ) -> Iterable[tuple[str, int, Array]]:
-        rows = self.run_repeated(connection, _PACKED_HISTORIES, values | {"ids": ids}).fetchall()
-        for id_, key, packed in rows:
-            yield id_, key, np.frombuffer(packed or b"", _PACKED_EVENT).astype(EVENT)
+        self, connection: Connection, ids: list[str], beside: str, **values: int
+    ) -> tuple[Any, list[tuple[str, int, Array]]]:
+        sql = f"SELECT h.*, b.* FROM ({beside}) AS b LEFT JOIN ({_PACKED_HISTORIES}) AS h ON true"
+        rows = self.run_repeated(connection, sql, values | {"ids": ids}).fetchall()
+        return rows[0][3:] if rows else None, [
+            (row[0], row[1], np.frombuffer(row[2] or b"", _PACKED_EVENT).astype(EVENT))
+            for row in rows
+            if row[0] is not None
+        ]
 
     def lock_schema(self, connection: Connection) -> None:
         connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('recengine schema'))")

@@ -30,7 +30,8 @@ class State(NamedTuple):
 
 _FIELDS = ", ".join(State._fields)
 _BY_ID = Query(f"SELECT {_FIELDS} FROM datasets WHERE id = :id")
-_BY_KEY = Query(f"SELECT {_FIELDS} FROM datasets WHERE key = :key AND id IS NOT NULL")
+STATE_BY_KEY = f"SELECT {_FIELDS} FROM datasets WHERE key = :dataset AND id IS NOT NULL"
+_BY_KEY = Query(STATE_BY_KEY)
 _LOCK = Query(
     "UPDATE datasets SET revision = revision + :step WHERE key = :key AND id IS NOT NULL "
     f"RETURNING {_FIELDS}"
@@ -51,11 +52,13 @@ class Service:
         self.memory = Memory(settings.model_memory_bytes)
 
     @contextmanager
-    def open(self, dataset: str | int) -> Iterator["Session"]:
-        """By the dataset's id or its key."""
+    def open(self, dataset: str | int | State) -> Iterator["Session"]:
+        """By the dataset's id or its key; or, without a query, with a state that may be outdated."""
         with self.database.connect() as connection:
-            if isinstance(dataset, int):
-                row = _BY_KEY.first(connection, key=dataset)
+            if isinstance(dataset, State):
+                row = dataset
+            elif isinstance(dataset, int):
+                row = _BY_KEY.first(connection, dataset=dataset)
             else:
                 row = None if "\0" in dataset else _BY_ID.first(connection, id=dataset)
             if row is None:
@@ -141,7 +144,7 @@ class Session:
             yield
 
     def refresh(self, key: int | None = None) -> None:
-        self._adopt(_BY_KEY.first(self.connection, key=self.key if key is None else key))
+        self._adopt(_BY_KEY.first(self.connection, dataset=self.key if key is None else key))
 
     def update(self, **columns: Any) -> None:
         self.execute(update(datasets).where(datasets.c.key == self.key).values(**columns))

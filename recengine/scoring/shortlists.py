@@ -105,7 +105,7 @@ class _SketchedVectors:
         return shortlist
 
 
-class _FactorShortlister(Shortlister):
+class FactorShortlister(Shortlister):
     def __init__(self, scorer: FactorScorer) -> None:
         super().__init__(scorer)
         self._factors = scorer
@@ -118,10 +118,13 @@ class _FactorShortlister(Shortlister):
         return _SketchedVectors(padded, self._factors.known)
 
     def for_history(self, history: Histories) -> Shortlist:
-        liked = self._factors.usable_likes(history)
-        if not len(liked.columns):
-            return NO_OPINION
-        return self._vectors.products_with(self._factors.fold_in(liked)[0])
+        return self.for_histories(history)[0]
+
+    def for_histories(self, histories: Histories) -> list[Shortlist]:
+        """Ten cost little more than one, as most of the time goes on calling NumPy."""
+        liked = self._factors.usable_likes(histories)
+        rows = zip(self._factors.fold_in(liked), liked.lengths.tolist(), strict=True)
+        return [self._vectors.products_with(user) if likes else NO_OPINION for user, likes in rows]
 
     def _scan_similar(self, item: int) -> Shortlist:
         if not self._factors.known[item]:
@@ -136,5 +139,5 @@ def shortlister_for(scorer: Scorer) -> Shortlister:
         and type(scorer).score_items is FactorScorer.score_items
         and scorer.score == "dot"
     ):
-        return _FactorShortlister(scorer)
+        return FactorShortlister(scorer)
     return Shortlister(scorer)

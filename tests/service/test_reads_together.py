@@ -33,6 +33,7 @@ def test_each_gets_the_answer_that_it_would_get_alone(deployment, trained):
     long_history = "".join(f"heavy,A{n % 10},{1_700_000_000 + n}\n" for n in range(2500))
     trained.upload("user_id,item_id,timestamp\n" + long_history)
     trained.call("PUT", "/users/eventless")
+    trained.view("b3", "newer-than-the-model")
     other = Shop(deployment.api)
     other.upload(two_tastes(seed=1))
     users = [
@@ -67,3 +68,27 @@ def test_each_gets_the_answer_that_it_would_get_alone(deployment, trained):
     together = [outcome(*answer) for answer in sent_together(deployment, requests)]
     assert together == [outcome(alone[sent].status_code, alone[sent].json()) for sent in requests]
     assert {status for status, _ in together} == {200, 400, 401, 404}
+
+
+def test_the_very_next_list_meets_a_new_token_a_new_import_and_a_reset(api, trained):
+    def ask(token):
+        path = f"/{trained.id}/recomms/users/a0/items/?count=500"
+        return api.get(path, headers={"authorization": f"Bearer {token}"})
+
+    def settled(token):
+        return [ids(ask(token).json()) for _ in range(4)][-1]
+
+    token = trained.private_token
+    for is_old_asked in (True, False):
+        settled(token)
+        old, token = token, api.ok("POST", f"{trained.path}/tokens/rotate")["privateToken"]
+        assert ask(old if is_old_asked else token).status_code == (401 if is_old_asked else 200)
+    first = settled(token)[0]
+    trained.upload(f"user_id,item_id\na0,{first}\n")
+    assert first not in ids(ask(token).json())
+    settled(token)
+    trained.call("DELETE", "/")
+    assert ask(token).status_code == 404
+    trained.view("a0", "seen")
+    trained.call("PUT", "/items/unseen")
+    assert settled(token) == ["unseen"]

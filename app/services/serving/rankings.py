@@ -69,7 +69,8 @@ def rank_items(
     shortlister, impact = items.shortlister, question.options.user_impact
     position = items.lineup.scored_position(item)
     if item is None or (position is None and impact):
-        shortlist = shortlister.for_history(items.history_of(session, live))
+        ready = live.shortlists.get(items)
+        shortlist = ready or shortlister.for_history(items.history_of(session, live))
     elif position is None:
         shortlist = NO_OPINION
     elif impact and live.user is not None:
