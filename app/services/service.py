@@ -56,7 +56,7 @@ class Service:
         """By the dataset's id or its key; or, without a query, with a state that may be outdated."""
         with self.database.connect() as connection:
             if isinstance(dataset, State):
-                row = dataset
+                row: Any = dataset
             elif isinstance(dataset, int):
                 row = _BY_KEY.first(connection, dataset=dataset)
             else:
