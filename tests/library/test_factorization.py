@@ -196,7 +196,7 @@ def test_properties_that_say_nothing_leave_a_machine_of_ids():
 def test_a_search_for_rmse_gives_fm_its_rating_loss():
     options = {"algorithms": ["fm", "biased-mf"], "metric": "rmse", "trials": 2, "threads": 1}
     study = tune(KNOWN, space={"factors": 4}, **options)
-    assert study.trials[0].params["loss"] == "rating"
+    assert [t.params["loss"] for t in study.trials if t.algorithm == "fm"] == ["rating"]
     assert study.test["model"]["rmse"] < study.test["meanRating"]["rmse"] / 2
     with pytest.raises(InvalidInputError, match="only if loss is 'rating'"):
         tune(KNOWN, space={"loss": "ranking"}, **options)
