@@ -1,6 +1,7 @@
 """`recengine demo`: the whole path, from files to recommendations, through the HTTP API."""
 
 import csv
+import os
 import shlex
 import signal
 import socket
@@ -35,7 +36,8 @@ def run_demo(then_exit: bool) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     command = [sys.executable, "-P", "-m", "app.cli", "serve", "--port", str(port)]
     url = f"http://{_HOST}:{port}"
-    with subprocess.Popen(command) as server, closing(Client(url, key)) as client:
+    quiet = {"RECENGINE_LOG_LEVEL": "warning"} | os.environ  # or logs would bury the lists
+    with subprocess.Popen(command, env=quiet) as server, closing(Client(url, key)) as client:
         try:
             _wait_until_ready(client, server)
             _show(client)
