@@ -22,7 +22,7 @@ from recengine.data.dataset import Dataset
 from recengine.data.pairs import Pairs
 from recengine.parallel.pool import Pool
 from recengine.scoring.factors import FactorScorer, Regularization
-from recengine.search.ranges import Interval, Range
+from recengine.search.ranges import Interval, Range, two_digits
 
 # These three were chosen on validation parts of MovieLens, CiteULike, Gowalla and Online Retail.
 _LIKED_SHARE_OF_WEIGHT = 0.15
@@ -67,7 +67,9 @@ class AlsParams(Params):
         alpha, regularization = cls.parse(fixed).weights(data.histories.liked)
         around = {"alpha": (alpha, 10), "regularization": (regularization, 30)}
         return ranges | {
-            name: Interval(low=_rounded(middle / ratio), high=_rounded(middle * ratio), log=True)
+            name: Interval(
+                low=two_digits(middle / ratio), high=two_digits(middle * ratio), log=True
+            )
             for name, (middle, ratio) in around.items()
             if name not in fixed
         }
@@ -76,12 +78,14 @@ class AlsParams(Params):
         """Alpha and the regularization: as set, or else what suits these likes."""
         users, items = _active_sizes(liked)
         balanced = _LIKED_SHARE_OF_WEIGHT * users * items / liked.strengths.sum(dtype=float)
-        alpha = self.alpha or _rounded(np.clip(balanced, *_DEFAULT_ALPHAS))
+        alpha = self.alpha or two_digits(np.clip(balanced, *_DEFAULT_ALPHAS))
         if self.regularization is not None:
             return alpha, self.regularization
         # Likes that weigh less than the balance can bear less, or all factors shrink to zero.
         for_ials = _REGULARIZATION_PER_WEIGHT * (1 + alpha) * math.sqrt(alpha / balanced)
-        return alpha, _rounded(regularization_in(self.regularization_mode, for_ials, alpha, liked))
+        return alpha, two_digits(
+            regularization_in(self.regularization_mode, for_ials, alpha, liked)
+        )
 
 
 def regularization_in(mode: str, for_ials: float, alpha: float, liked: Pairs) -> float:
@@ -95,10 +99,6 @@ def regularization_in(mode: str, for_ials: float, alpha: float, liked: Pairs) ->
 def _active_sizes(liked: Pairs) -> tuple[int, int]:
     """How many users and items have a like."""
     return int((liked.lengths > 0).sum()), int((liked.transposed.lengths > 0).sum())
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
 
 
 class AlsTrainer(Trainer):

@@ -9,6 +9,10 @@ from pydantic import Field, model_validator
 from recengine.options import Options
 
 
+def two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
 class Interval(Options):
     """Numbers from `low` to `high`, both included."""
 

@@ -8,7 +8,14 @@ from fastapi import APIRouter, Path, Query, Request
 from app.api.bodies import save_upload
 from app.api.management import exports, sources
 from app.api.management.following import Job, Wait, awaited, example_job, in_session
-from app.api.management.routing import CurrentService, DatasetId, answers, guarded_router
+from app.api.management.routing import (
+    CurrentService,
+    DatasetId,
+    PageOffset,
+    PageSize,
+    answers,
+    guarded_router,
+)
 from app.services import import_records, jobs, undoing, uploads
 from app.services.uploads import ImportKind, ImportRequest
 from recengine.data.catalogue import CatalogueOptions
@@ -115,8 +122,8 @@ async def preview_file(
 def list_imports(
     service: CurrentService,
     dataset: DatasetId,
-    count: Annotated[int, Query(ge=1, le=1000)] = 100,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    count: PageSize = 100,
+    offset: PageOffset = 0,
 ) -> Any:
     """Those that succeeded, newest first."""
     with service.open(dataset) as session:

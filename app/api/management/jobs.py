@@ -2,11 +2,19 @@
 
 from typing import Annotated, Any
 
-from fastapi import Path, Query
+from fastapi import Path
 
 from app.api.management.following import Job, Wait, awaited, example_job, in_session
 from app.api.management.models import PROMOTION
-from app.api.management.routing import CurrentService, DatasetId, answers, body_like, guarded_router
+from app.api.management.routing import (
+    CurrentService,
+    DatasetId,
+    PageOffset,
+    PageSize,
+    answers,
+    body_like,
+    guarded_router,
+)
 from app.services import jobs, submissions
 from app.services.submissions import TrainingRequest, TuningRequest
 from recengine.search.trials import Trial
@@ -62,8 +70,8 @@ async def train(
 def list_jobs(
     service: CurrentService,
     dataset: DatasetId,
-    count: Annotated[int, Query(ge=1, le=1000)] = 100,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
+    count: PageSize = 100,
+    offset: PageOffset = 0,
 ) -> Any:
     """Newest first."""
     with service.open(dataset) as session:

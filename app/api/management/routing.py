@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Path, Request, Response
+from fastapi import APIRouter, Body, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic_core import to_json
@@ -27,6 +27,8 @@ async def _service(request: Request) -> Service:
 
 CurrentService = Annotated[Service, Depends(_service)]
 DatasetId = Annotated[str, Path(examples=["shop"])]
+PageSize = Annotated[int, Query(ge=1, le=1000)]
+PageOffset = Annotated[int, Query(ge=0, lt=2**31)]
 
 
 def answers(example: Any, status: int = 200) -> dict[int | str, dict[str, Any]]:

@@ -19,7 +19,7 @@ from recengine.data.ratings import has_times
 from recengine.evaluation.folds import Fold
 from recengine.search.auto.refining import Move
 from recengine.search.auto.shape import Shape
-from recengine.search.ranges import Interval
+from recengine.search.ranges import Interval, two_digits
 from recengine.search.space import Point
 
 _TORCH_IMPORT_SECONDS = 4
@@ -71,12 +71,8 @@ class Family:
         return self.loading_seconds + _TORCH_IMPORT_SECONDS * self.needs_torch
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
-
-
 def _around(middle: float, ratio: float) -> Interval:
-    return Interval(low=_rounded(middle / ratio), high=_rounded(middle * ratio), log=True)
+    return Interval(low=two_digits(middle / ratio), high=two_digits(middle * ratio), log=True)
 
 
 def _rp3beta_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
@@ -92,7 +88,7 @@ def _rp3beta_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
 def _ease_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
     liked = data.histories.liked
     mean_square = float(np.square(liked.strengths).mean())
-    regularization = _rounded(20 * math.sqrt(len(liked.columns) / shape.users) * mean_square)
+    regularization = two_digits(20 * math.sqrt(len(liked.columns) / shape.users) * mean_square)
     return Prior(
         {"regularization": regularization, "dropout": 0.65, "user_power": 0.4}
         | {"popularity_power": 0.1},
@@ -116,11 +112,11 @@ def _als_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
     liked = data.histories.liked
     sparsity = float(np.clip(shape.users * shape.items / liked.strengths.sum(dtype=float), 8, 1800))
     suited = 0.237 * sparsity**0.91
-    alpha = fixed.get("alpha") or _rounded(suited)
+    alpha = fixed.get("alpha") or two_digits(suited)
     # Likes that were fixed to weigh less can bear less regularization.
     for_ials = 0.0205 * sparsity**-0.03 * (1 + alpha) * math.sqrt(alpha / suited)
     mode = fixed.get("regularization_mode", "ials")
-    regularization = _rounded(regularization_in(mode, for_ials, alpha, liked))
+    regularization = two_digits(regularization_in(mode, for_ials, alpha, liked))
     return Prior(
         {"alpha": alpha, "regularization": regularization, "iterations": 5},
         {"alpha": _around(alpha, 8), "regularization": _around(regularization, 25)},
