@@ -104,8 +104,9 @@ def purge_deleted_datasets(service: Service) -> None:
         service.artifacts.delete_folder(dataset_folder(dataset))
         with service.database.writing() as connection:
             for table in tables.metadata.tables.values():
-                owner = table.c.key if table is datasets else table.c.dataset
-                connection.execute(delete(table).where(owner == dataset))
+                if "dataset" in table.c:
+                    connection.execute(delete(table).filter_by(dataset=dataset))
+            connection.execute(delete(datasets).filter_by(key=dataset))
 
 
 def expire_impressions(service: Service) -> None:
