@@ -214,15 +214,19 @@ def test_a_second_worker_joins_a_job_and_ends_it_when_the_first_is_killed(postgr
                 held = "SELECT number FROM trials WHERE hand IS NOT NULL"
                 return connection.exec_driver_sql(held).scalar()
 
-        number = eventually(trial_with_a_hand)
+        eventually(trial_with_a_hand)
         assert shop.job(job)["workers"] == 2
         first.kill()
         before = shop.trials(job)
-        eventually(lambda: len(shop.trials(job)) > len(before) + 2)
+
+        def has_gone_on():
+            """The trials that the kill cut short have been run again, and new ones too."""
+            statuses = [trial["status"] for trial in shop.trials(job)]
+            return statuses[: len(before) + 5] == ["succeeded"] * (len(before) + 5)
+
+        eventually(has_gone_on)
         shop.api.ok("POST", f"/v1/jobs/{job['id']}/cancel")
         after = shop.trials(job)
-        assert after[number - 1]["status"] == "succeeded"
-        assert {trial["status"] for trial in after[: len(before)]} == {"succeeded"}
         assert all(trial in after for trial in before if trial["status"] == "succeeded")
         assert succeeded(shop.submit("training", {"algorithm": "popular"}, wait=100))
         service.database.close()
