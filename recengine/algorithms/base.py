@@ -68,6 +68,21 @@ class Trainer(ABC):
         """The model so far. It may share memory with the trainer, until the next step."""
 
 
+class Finished(Trainer):
+    """For a model that is made in one go."""
+
+    epochs = 0
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+
+    def step(self) -> None:
+        """Never called."""
+
+    def export(self) -> Scorer:
+        return self._scorer
+
+
 P = TypeVar("P", bound=Params)
 
 

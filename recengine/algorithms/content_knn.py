@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from recengine.algorithms.base import Algorithm, Trainer
+from recengine.algorithms.base import Algorithm, Finished
 from recengine.data.dataset import Dataset
 from recengine.features.pipeline import FeatureParams, Pipeline, feature_memory
 from recengine.parallel.pool import Pool
@@ -28,30 +28,18 @@ class ContentKnnParams(FeatureParams):
         return ranges
 
 
-class ContentKnnTrainer(Trainer):
-    epochs = 0
-
-    def __init__(self, data: Dataset, params: ContentKnnParams, pool: Pool, seed: int) -> None:
-        pipeline, features = Pipeline.fit(data.item_properties, params)
-        likes = np.bincount(data.histories.liked.columns, minlength=len(data.items))
-        self._scorer = ProfileScorer(
-            pipeline=pipeline,
-            is_cold=likes == 0,
-            features=features.unit_rows(),
-        )
-
-    def step(self) -> None:
-        """Fitting the features is all there is to do."""
-
-    def export(self) -> ProfileScorer:
-        return self._scorer
+def _train(data: Dataset, params: ContentKnnParams, pool: Pool, seed: int) -> Finished:
+    pipeline, features = Pipeline.fit(data.item_properties, params)
+    is_cold = np.bincount(data.histories.liked.columns, minlength=len(data.items)) == 0
+    scorer = ProfileScorer(pipeline=pipeline, is_cold=is_cold, features=features.unit_rows())
+    return Finished(scorer)
 
 
 CONTENT_KNN = Algorithm(
     name="content-knn",
     summary="Items whose text, tags, numbers and images resemble those that a user likes.",
     params=ContentKnnParams,
-    trainer=ContentKnnTrainer,
+    trainer=_train,
     memory=lambda data, params: feature_memory(data.item_properties),
     needs=("item properties",),
 )

@@ -10,13 +10,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from recengine.algorithms.base import Algorithm, Searched, Trainer
+from recengine.algorithms.base import Algorithm, Finished, Searched
 from recengine.data.dataset import Dataset
+from recengine.data.pairs import Pairs
 from recengine.features.pipeline import FeatureParams, Pipeline, feature_memory
 from recengine.neighbours.index import Index, scales_of
 from recengine.neighbours.weighting import Neighbours
 from recengine.parallel.pool import Pool
-from recengine.scoring.neighbours import DemographicScorer, shuffled_users, sparse_rows
+from recengine.scoring.neighbours import DemographicScorer, shuffled_users
 from recengine.search.ranges import Interval, Range
 
 
@@ -32,28 +33,19 @@ class DemographicParams(FeatureParams):
         return super().search_ranges(fixed, None)
 
 
-class DemographicTrainer(Trainer):
-    epochs = 0
-
-    def __init__(self, data: Dataset, params: DemographicParams, pool: Pool, seed: int) -> None:
-        users = shuffled_users(data.histories, seed)
-        pipeline, features = Pipeline.fit(data.user_properties, params, "user")
-        rows = sparse_rows(features.take(users))
-        index = Index(rows.transposed, scales_of(rows), 0, params.neighbours)
-        self._scorer = DemographicScorer(data.histories.liked.take(users), index, pipeline)
-
-    def step(self) -> None:
-        """Indexing is all there is to do."""
-
-    def export(self) -> DemographicScorer:
-        return self._scorer
+def _train(data: Dataset, params: DemographicParams, pool: Pool, seed: int) -> Finished:
+    users = shuffled_users(data.histories, seed)
+    pipeline, features = Pipeline.fit(data.user_properties, params, "user")
+    rows = Pairs.from_matrix(features.take(users).to_matrix())
+    index = Index(rows.transposed, scales_of(rows), 0, params.neighbours)
+    return Finished(DemographicScorer(data.histories.liked.take(users), index, pipeline))
 
 
 DEMOGRAPHIC = Algorithm(
     name="demographic",
     summary="What users with similar properties like. Personal before the first click.",
     params=DemographicParams,
-    trainer=DemographicTrainer,
+    trainer=_train,
     memory=lambda data, params: (
         feature_memory(data.user_properties, copies=3) + 24 * data.event_count
     ),

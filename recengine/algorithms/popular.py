@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from recengine.algorithms.base import Algorithm, Need, Params, Searched, Trainer
+from recengine.algorithms.base import Algorithm, Finished, Need, Params, Searched
 from recengine.arrays import Array
 from recengine.data.dataset import Dataset
 from recengine.data.histories import MICROSECONDS_A_DAY, Histories
@@ -46,23 +46,14 @@ def popularity(histories: Histories, half_life_days: float | None = None) -> Arr
     return (counts / max(len(liked), 1)).astype(np.float32)
 
 
-class PopularTrainer(Trainer):
-    epochs = 0
-
-    def __init__(self, data: Dataset, params: PopularParams, pool: Pool, seed: int) -> None:
-        self._shares = popularity(data.histories, params.half_life_days)
-
-    def step(self) -> None:
-        """Counting is all there is to do."""
-
-    def export(self) -> PopularityScorer:
-        return PopularityScorer(self._shares)
+def _train(data: Dataset, params: PopularParams, pool: Pool, seed: int) -> Finished:
+    return Finished(PopularityScorer(popularity(data.histories, params.half_life_days)))
 
 
 POPULAR = Algorithm(
     name="popular",
     summary="The most liked items, optionally favouring recent likes. Not personal.",
     params=PopularParams,
-    trainer=PopularTrainer,
+    trainer=_train,
     memory=lambda data, params: (40 if params.half_life_days else 8) * data.event_count,
 )

@@ -5,7 +5,7 @@ the most similar users who like it. They are searched for on each request, from 
 training only builds the index.
 """
 
-from recengine.algorithms.base import Algorithm, Trainer
+from recengine.algorithms.base import Algorithm, Finished
 from recengine.data.dataset import Dataset
 from recengine.neighbours.index import Index, scales_of
 from recengine.neighbours.weighting import KnnParams, Weighting
@@ -13,28 +13,18 @@ from recengine.parallel.pool import Pool
 from recengine.scoring.neighbours import UserNeighbourScorer, shuffled_users
 
 
-class UserKnnTrainer(Trainer):
-    epochs = 0
-
-    def __init__(self, data: Dataset, params: KnnParams, pool: Pool, seed: int) -> None:
-        likes = data.histories.liked.take(shuffled_users(data.histories, seed))
-        weighting = Weighting.fit(likes, params.weighting)
-        rows, centred = weighting.of_rows(likes), params.similarity == "pearson"
-        scales = scales_of(rows, centred)
-        index = Index(rows.transposed, scales, params.shrinkage, params.neighbours)
-        self._scorer = UserNeighbourScorer(likes, index, weighting, centred)
-
-    def step(self) -> None:
-        """Indexing is all there is to do."""
-
-    def export(self) -> UserNeighbourScorer:
-        return self._scorer
+def _train(data: Dataset, params: KnnParams, pool: Pool, seed: int) -> Finished:
+    likes = data.histories.liked.take(shuffled_users(data.histories, seed))
+    weighting = Weighting.fit(likes, params.weighting)
+    rows, centred = weighting.of_rows(likes), params.similarity == "pearson"
+    index = Index(rows.transposed, scales_of(rows, centred), params.shrinkage, params.neighbours)
+    return Finished(UserNeighbourScorer(likes, index, weighting, centred))
 
 
 USER_KNN = Algorithm(
     name="user-knn",
     summary="What the users with the most similar likes also like.",
     params=KnnParams,
-    trainer=UserKnnTrainer,
+    trainer=_train,
     memory=lambda data, params: 48 * data.event_count + 48 * len(data.users),
 )

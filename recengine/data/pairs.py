@@ -1,17 +1,17 @@
 """The user-item matrix that most models learn from."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from recengine.arrays import Array, offsets_of, owners_of, select_runs
+from recengine.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Pairs:
+class Pairs(Stored):
     """Sparse rows: each user's distinct items, least recent first, with a strength for each.
 
     One plain event has strength 1. Strength 0 means seen but not liked.
@@ -101,6 +101,3 @@ class Pairs:
     def to_matrix(self) -> sp.csr_matrix:
         """Shares memory with these pairs, whose order SciPy's in-place methods would change."""
         return sp.csr_matrix((self.strengths, self.columns, self.offsets), (len(self), self.width))
-
-    def to_content(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}

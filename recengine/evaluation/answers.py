@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from recengine.arrays import Array
-from recengine.evaluation.folds import Fold
+from recengine.evaluation.folds import Fold, is_among
 from recengine.evaluation.metrics import COVERAGE, ERRORS, PER_LIST, Metric
 
 
@@ -23,8 +23,7 @@ class Answers:
     def hits(self) -> Array:
         hidden = self.fold.hidden
         keys = np.arange(len(self.items))[:, None] * hidden.width + self.items
-        sought = np.append(np.sort(hidden.keys), -1)
-        hits: Array = (sought[np.searchsorted(sought[:-1], keys)] == keys) & (self.items >= 0)
+        hits: Array = is_among(keys, hidden.keys) & (self.items >= 0)
         return hits
 
     @cached_property

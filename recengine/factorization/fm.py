@@ -17,7 +17,7 @@ from recengine.factorization.sides import BIAS_PENALTY, Ratings, Side, one_id_ea
 from recengine.features.pipeline import Pipeline
 from recengine.kernels.machines import fit_likes, fit_ratings
 from recengine.neural.negatives import NegativeSampler
-from recengine.scoring.machines import RankingMachineScorer, RatingMachineScorer, sparse_rows
+from recengine.scoring.machines import RankingMachineScorer, RatingMachineScorer
 
 if TYPE_CHECKING:
     from recengine.algorithms.fm import FmParams
@@ -84,7 +84,7 @@ def _described(
         pipeline, features = Pipeline.fit(properties, params)
     except InvalidInputError:  # none is usable, and a machine can do with ids alone
         return None, None
-    return pipeline, sparse_rows(features)
+    return pipeline, features.to_matrix()
 
 
 def _for_kernel(side: Side, steps: Array) -> tuple[Array, ...]:

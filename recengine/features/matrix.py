@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from recengine.arrays import Array
+from recengine.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Features:
+class Features(Stored):
     """A row for each item: first its sparse token columns, then its numbers and vectors."""
 
     tokens: sp.csr_matrix
@@ -37,6 +38,11 @@ class Features:
         split = self.tokens.shape[1]
         tokens = self.tokens[:, columns[columns < split]].toarray()
         return np.hstack([tokens, self.dense[:, columns[columns >= split] - split]])
+
+    def to_matrix(self) -> sp.csr_matrix:
+        if not self.dense.shape[1]:
+            return self.tokens
+        return sp.hstack([self.tokens, sp.csr_matrix(self.dense)], "csr", np.float32)
 
     def column_squares(self) -> Array:
         tokens = np.bincount(self.tokens.indices, self.tokens.data**2, self.tokens.shape[1])

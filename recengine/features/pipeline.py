@@ -5,7 +5,7 @@ cannot tell items apart are dropped before they can collide with others.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
@@ -31,6 +31,7 @@ from recengine.features.readers import (
 from recengine.features.tokens import TokenCounts, add_counts
 from recengine.features.words import LANGUAGES
 from recengine.search.ranges import Interval, Range
+from recengine.stored import Stored
 
 _BYTES_A_DISTINCT_TOKEN = 1000  # of the working bytes: a cautious figure for natural text
 _DICTIONARY_BYTES = 250_000_000  # English, Czech and one more, as guessing a language may load
@@ -85,7 +86,7 @@ _READINGS: WeakKeyDictionary[Properties, dict[str, _Reading]] = WeakKeyDictionar
 
 
 @dataclass(frozen=True, eq=False)
-class Pipeline:
+class Pipeline(Stored):
     readers: list[Reader]
     hashes: Array
     """Sorted: the tokens that count. Any other says nothing that training could have learnt."""
@@ -152,7 +153,7 @@ class Pipeline:
         return dense
 
     def to_content(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+        return super().to_content() | {
             "readers": [[type(reader).__name__, vars(reader)] for reader in self.readers],
             "params": self.params.model_dump(include=set(FeatureParams.model_fields)),
         }

@@ -1,7 +1,7 @@
 """Side information: a few dense columns about each item or user, for models that can do without."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -9,12 +9,13 @@ from recengine.arrays import Array
 from recengine.data.properties import Properties
 from recengine.errors import InvalidInputError
 from recengine.features.pipeline import FeatureParams, Pipeline
+from recengine.stored import Stored
 
 _FEATURES = FeatureParams(min_items=2)
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class Side(Stored):
     pipeline: Pipeline | None
     columns: Array
 
@@ -40,11 +41,3 @@ class Side:
             return np.empty((count, 0), np.float32)
         features = self.pipeline.transform(properties or Properties.empty(count))
         return features.columns(self.columns).astype(np.float32)
-
-    def to_content(self) -> dict[str, Any]:
-        return {"pipeline": self.pipeline and self.pipeline.to_content(), "columns": self.columns}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        pipeline = content["pipeline"] and Pipeline.from_content(content["pipeline"])
-        return cls(pipeline, content["columns"])

@@ -1,13 +1,13 @@
 """Searching many sparse rows for those most similar to others."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
 
 import numpy as np
 
 from recengine.arrays import Array
 from recengine.data.pairs import Pairs
 from recengine.kernels.similarity import add_products, find_nearest
+from recengine.stored import Stored
 
 
 def product(rows: Pairs, matrix: Pairs) -> Array:
@@ -28,7 +28,7 @@ def scales_of(rows: Pairs, centred: bool = False) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Index:
+class Index(Stored):
     """The similarity of two rows is (dot product - centre * centre) / (norm * norm + shrinkage)."""
 
     holders: Pairs
@@ -54,10 +54,3 @@ class Index:
             *(offsets, columns, similarities),
         )
         return Pairs(offsets, columns[: offsets[-1]], similarities[: offsets[-1]], width)
-
-    def to_content(self) -> dict[str, Any]:
-        return vars(self) | {"holders": self.holders.to_content()}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        return replace(cls(**content), holders=Pairs(**content["holders"]))

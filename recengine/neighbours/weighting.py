@@ -13,6 +13,7 @@ from recengine.algorithms.base import Params, Searched
 from recengine.arrays import Array
 from recengine.data.pairs import Pairs
 from recengine.search.ranges import Choice, Interval
+from recengine.stored import Stored
 
 Scheme: TypeAlias = Literal["none", "tf-idf", "bm25"]
 Neighbours: TypeAlias = Annotated[
@@ -39,7 +40,7 @@ class KnnParams(Params):
 
 
 @dataclass(frozen=True, eq=False)
-class Weighting:
+class Weighting(Stored):
     scheme: Scheme
     rarities: Array
     usual_length: float

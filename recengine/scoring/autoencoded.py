@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +14,7 @@ from recengine.data.pairs import Pairs
 from recengine.features.side import Side
 from recengine.scoring.layers import Layers
 from recengine.scoring.ratings import RatingScorer
+from recengine.scoring.vectors import cosines
 
 
 def with_ones(matrix: Array) -> Array:
@@ -61,24 +61,6 @@ class _SideScorer(RatingScorer):
     side: Side
     """Of users."""
 
-    def _standardised(self, rated: Histories) -> Array:
-        return ((rated.values - self.mean) / self.spread).astype(np.float32)
-
-    def _on_scale(self, standardised: Array) -> Array:
-        return self.mean + self.spread * standardised
-
-    def _cosines(self, directions: Array, items: Array) -> Array:
-        scores: Array = directions[items] @ directions.T
-        scores[:, ~self.is_known] = scores[~self.is_known[items]] = -np.inf
-        return scores
-
-    def to_content(self) -> dict[str, Any]:
-        return super().to_content() | {"side": self.side.to_content()}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        return super().from_content(content | {"side": Side.from_content(content["side"])})
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RowScorer(_SideScorer):
@@ -90,7 +72,7 @@ class RowScorer(_SideScorer):
     input_shift: float
 
     def estimate(self, rated: Histories) -> Array:
-        cells = self._standardised(rated) + self.input_shift, rated.items, rated.offsets
+        cells = self._standard(rated.values) + self.input_shift, rated.items, rated.offsets
         inputs = sp.csr_matrix(cells, (len(rated), len(self.raters)))
         side, layers = self.side.transform(rated.properties, len(rated)), self.layers
         return self._on_scale(layers.outputs(layers.codes(layers.sums(inputs, side), side)))
@@ -100,11 +82,7 @@ class RowScorer(_SideScorer):
         return self.layers.directions()
 
     def score_similar(self, items: Array) -> Array:
-        return self._cosines(self._directions, items)
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        return super().from_content(content | {"layers": Layers(*content["layers"])})
+        return cosines(self._directions, self.is_known, items)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -125,7 +103,7 @@ class CodeScorer(_SideScorer):
     count_power: float
 
     def estimate(self, rated: Histories) -> Array:
-        targets = self._standardised(rated) - self.baselines[rated.items]
+        targets = self._standard(rated.values) - self.baselines[rated.items]
         cells = Pairs(rated.offsets, rated.items, targets, rated.item_count)
         prior = stacked(self.side.transform(rated.properties, len(rated)), self.stack) @ self.priors
         users = ridge_rows(cells, self.codes, prior, self.count_power)
@@ -136,4 +114,4 @@ class CodeScorer(_SideScorer):
         return unit_rows(self.codes - self.codes[self.is_known].mean(axis=0))
 
     def score_similar(self, items: Array) -> Array:
-        return self._cosines(self._directions, items)
+        return cosines(self._directions, self.is_known, items)

@@ -1,20 +1,18 @@
 """What every trained model can do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import ClassVar, Self
 
 from recengine.arrays import Array
 from recengine.data.histories import Histories
 from recengine.data.properties import Properties
+from recengine.stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer(ABC):
-    """Scores are new float32 arrays with a column for each item; -inf means "no opinion".
-
-    A scorer is a dataclass of arrays and JSON values, and its fields are its stored form.
-    """
+class Scorer(Stored, ABC):
+    """Scores are new float32 arrays with a column for each item; -inf means "no opinion"."""
 
     family: ClassVar[str]
     uses_user_properties: ClassVar[bool] = False
@@ -37,10 +35,3 @@ class Scorer(ABC):
     def without_users(self) -> Self:
         """Without anything about single users that scoring does not need."""
         return self
-
-    def to_content(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        return cls(**content)

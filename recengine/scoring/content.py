@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -33,11 +33,3 @@ class ContentScorer(Scorer):
     @abstractmethod
     def describing(self, positions: Array, features: Features, item_count: int) -> Self:
         """With these features for the items at `positions`, which include every added one."""
-
-    def to_content(self) -> dict[str, Any]:
-        return super().to_content() | {"pipeline": self.pipeline.to_content()}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        pipeline = Pipeline.from_content(content["pipeline"])
-        return super().from_content(content | {"pipeline": pipeline})

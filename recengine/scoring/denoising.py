@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,6 +14,7 @@ from recengine.features.matrix import with_values
 from recengine.scoring.base import Scorer
 from recengine.scoring.factors import FOLD_IN_LIKES
 from recengine.scoring.layers import Layers, sigmoid
+from recengine.scoring.vectors import cosines
 
 Loss: TypeAlias = Literal["square", "logistic"]
 
@@ -50,9 +51,9 @@ class DenoisingScorer(Scorer):
         sums = layers.sums(like_matrix(liked), no_side)
         if self.node_penalty is not None:
             sums += self.fit_nodes(sums, liked, self.node_penalty)
-        return self._without_guesses(
-            layers.outputs(layers.codes(sums, no_side)), liked.lengths == 0
-        )
+        scores = layers.outputs(layers.codes(sums, no_side))
+        scores[:, self._unknown] = scores[liked.lengths == 0] = -np.inf
+        return scores
 
     def fit_nodes(self, sums: Array, liked: Pairs, penalty: float) -> Array:
         """Gradient steps on each user's expected loss, each as long as its curvature suggests."""
@@ -77,13 +78,4 @@ class DenoisingScorer(Scorer):
         return nodes
 
     def score_similar(self, items: Array) -> Array:
-        scores = self._directions[items] @ self._directions.T
-        return self._without_guesses(scores, self.draws[items] == 0)
-
-    def _without_guesses(self, scores: Array, clueless_rows: Array) -> Array:
-        scores[:, self._unknown] = scores[clueless_rows] = -np.inf
-        return scores
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        return super().from_content(content | {"layers": Layers(*content["layers"])})
+        return cosines(self._directions, self.draws > 0, items)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -101,8 +101,3 @@ class FactorScorer(Scorer):
 
     def without_users(self) -> Self:
         return replace(self, user_vectors=None)
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        regularization = Regularization(*content["regularization"])
-        return super().from_content(content | {"regularization": regularization})

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from recengine.arrays import Array, unit_rows
 from recengine.data.histories import Histories
-from recengine.features.matrix import Features, divided_rows, row_sums, with_values
+from recengine.features.matrix import divided_rows, row_sums, with_values
 from recengine.features.pipeline import Pipeline
 from recengine.scoring.base import Scorer
-from recengine.scoring.rating_factors import RatingFactorScorer, ridge, runs, similarities
+from recengine.scoring.rating_factors import RatingFactorScorer, ridge, runs
+from recengine.scoring.vectors import cosines
 
 
 def embed(features: sp.csr_matrix, vectors: Array, biases: Array) -> tuple[Array, Array]:
@@ -23,12 +23,6 @@ def embed(features: sp.csr_matrix, vectors: Array, biases: Array) -> tuple[Array
     sums = features @ vectors
     own_squares = with_values(features, features.data**2) @ np.square(vectors).sum(axis=1)
     return sums, features @ biases + (np.square(sums).sum(axis=1) - own_squares) / 2
-
-
-def sparse_rows(features: Features) -> sp.csr_matrix:
-    if not features.dense.shape[1]:
-        return features.tokens
-    return sp.hstack([features.tokens, sp.csr_matrix(features.dense)], "csr", np.float32)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,17 +41,8 @@ class _Machine(Scorer):
         if self.user_pipeline is None or histories.properties is None:
             sums = np.zeros((len(histories), self.trait_vectors.shape[1]), np.float32)
             return sums, np.zeros(len(histories), np.float32)
-        features = sparse_rows(self.user_pipeline.transform(histories.properties))
+        features = self.user_pipeline.transform(histories.properties).to_matrix()
         return embed(features, self.trait_vectors, self.trait_biases)
-
-    def to_content(self) -> dict[str, Any]:
-        pipeline = self.user_pipeline and self.user_pipeline.to_content()
-        return super().to_content() | {"user_pipeline": pipeline}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        pipeline = content["user_pipeline"] and Pipeline.from_content(content["user_pipeline"])
-        return super().from_content(content | {"user_pipeline": pipeline})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -114,4 +99,4 @@ class RankingMachineScorer(_Machine):
         return scores
 
     def score_similar(self, items: Array) -> Array:
-        return similarities(self._directions, self._is_known, items)
+        return cosines(self._directions, self._is_known, items)

@@ -3,16 +3,13 @@
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from recengine.arrays import Array
 from recengine.data.histories import Histories
 from recengine.data.pairs import Pairs
 from recengine.data.properties import Properties
-from recengine.features.matrix import Features
 from recengine.features.pipeline import Pipeline
 from recengine.kernels.similarity import add_products, keep_positive
 from recengine.neighbours.index import Index, product, scales_of
@@ -53,13 +50,6 @@ class ItemNeighbourScorer(Scorer):
     def score_similar(self, items: Array) -> Array:
         return _opinions(self.neighbours.take(items).to_matrix().toarray())
 
-    def to_content(self) -> dict[str, Any]:
-        return {name: table.to_content() for name, table in super().to_content().items()}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        return super().from_content({name: Pairs(**table) for name, table in content.items()})
-
 
 @dataclass(frozen=True, eq=False)
 class PeerScorer(Scorer):
@@ -85,15 +75,6 @@ class PeerScorer(Scorer):
     def score_similar(self, items: Array) -> Array:
         return self._cooccurrence.score_similar(items)
 
-    def to_content(self) -> dict[str, Any]:
-        parts = {"likes": self.likes.to_content(), "index": self.index.to_content()}
-        return super().to_content() | parts
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        parts = {"likes": Pairs(**content["likes"]), "index": Index.from_content(content["index"])}
-        return super().from_content(content | parts)
-
 
 def shuffled_users(histories: Histories, seed: int) -> Array:
     """The rows that like something."""
@@ -111,13 +92,6 @@ class UserNeighbourScorer(PeerScorer):
         rows = self.weighting.of_rows(histories.liked.latest(FOLD_IN_LIKES))
         return rows, scales_of(rows, self.centred)
 
-    def to_content(self) -> dict[str, Any]:
-        return super().to_content() | {"weighting": vars(self.weighting)}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        return super().from_content(content | {"weighting": Weighting(**content["weighting"])})
-
 
 @dataclass(frozen=True, eq=False)
 class DemographicScorer(PeerScorer):
@@ -128,17 +102,5 @@ class DemographicScorer(PeerScorer):
 
     def describe(self, histories: Histories) -> tuple[Pairs, Array]:
         properties = histories.properties or Properties.empty(len(histories))
-        rows = sparse_rows(self.pipeline.transform(properties))
+        rows = Pairs.from_matrix(self.pipeline.transform(properties).to_matrix())
         return rows, scales_of(rows)
-
-    def to_content(self) -> dict[str, Any]:
-        return super().to_content() | {"pipeline": self.pipeline.to_content()}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        pipeline = Pipeline.from_content(content["pipeline"])
-        return super().from_content(content | {"pipeline": pipeline})
-
-
-def sparse_rows(features: Features) -> Pairs:
-    return Pairs.from_matrix(sp.hstack([features.tokens, sp.csr_matrix(features.dense)], "csr"))

@@ -1,7 +1,7 @@
 """Scoring by how much an item's features resemble those of the items that a user likes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -37,11 +37,3 @@ class ProfileScorer(ContentScorer):
         rows = np.arange(item_count)
         rows[positions] = len(self.features) + np.arange(len(positions))
         return replace(self, features=self.features.followed_by(features.unit_rows()).take(rows))
-
-    def to_content(self) -> dict[str, Any]:
-        return super().to_content() | {"features": self.features.to_content()}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        features = Features.from_content(content["features"])
-        return super().from_content(content | {"features": features})

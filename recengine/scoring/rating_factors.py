@@ -8,12 +8,7 @@ import numpy as np
 from recengine.arrays import Array, unit_rows
 from recengine.data.histories import NO_TIME, Histories
 from recengine.scoring.ratings import RatingScorer
-
-
-def similarities(directions: Array, is_known: Array, items: Array) -> Array:
-    """The cosines of these items with all the others, among those that are known."""
-    cosines = directions[items] @ directions.T
-    return np.where(is_known[items, None] & is_known, cosines, np.float32(-np.inf))
+from recengine.scoring.vectors import cosines
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,9 +40,6 @@ class RatingFactorScorer(RatingScorer):
             self.penalties[:-1] * max(count, 1) ** self.count_power, self.penalties[-1]
         )
 
-    def _standard(self, ratings: Array) -> Array:
-        return (ratings - np.float32(self.mean)) / np.float32(self.spread)
-
     def fold_in(self, rated: Histories) -> Array:
         """Each row's user: the one that minimises their part of the training objective."""
         targets = self._standard(rated.values) - self.biases[rated.items]
@@ -58,16 +50,14 @@ class RatingFactorScorer(RatingScorer):
         return users
 
     def estimate(self, rated: Histories) -> Array:
-        standard: Array = self.fold_in(rated) @ self._design.T + self.biases
-        return self.mean + self.spread * standard
+        return self._on_scale(self.fold_in(rated) @ self._design.T + self.biases)
 
     def estimate_pairs(self, rated: Histories, rows: Array, items: Array, times: Array) -> Array:
         products = np.einsum("ij,ij->i", self.fold_in(rated)[rows], self._design[items])
-        standard: Array = products + self.biases[items]
-        return self.mean + self.spread * standard
+        return self._on_scale(products + self.biases[items])
 
     def score_similar(self, items: Array) -> Array:
-        return similarities(self._directions, self.is_known, items)
+        return cosines(self._directions, self.is_known, items)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,17 +92,16 @@ class DriftingScorer(RatingFactorScorer):
 
     def estimate(self, rated: Histories) -> Array:
         users = self._fold_in_with_drift(rated).sum(axis=1)
-        standard: Array = users @ self._design.T + (self.biases + self.period_biases[-1])
-        return self.mean + self.spread * standard
+        return self._on_scale(users @ self._design.T + (self.biases + self.period_biases[-1]))
 
     def estimate_pairs(self, rated: Histories, rows: Array, items: Array, times: Array) -> Array:
         progress, asked = np.empty(len(rows), np.float32), np.where(times == NO_TIME, _NOW, times)
-        for row, own in enumerate(runs(rated)):
-            progress[rows == row] = _progress(rated.times[own], asked[rows == row])
+        starts = np.searchsorted(rows, np.arange(len(rated) + 1))
+        for own, start, stop in zip(runs(rated), starts[:-1], starts[1:], strict=True):
+            progress[start:stop] = _progress(rated.times[own], asked[start:stop])
         middle, drift = self._fold_in_with_drift(rated)[rows].swapaxes(0, 1)
         products = np.einsum("ij,ij->i", middle + progress[:, None] * drift, self._design[items])
-        standard: Array = products + self._biases_at(items, asked)
-        return self.mean + self.spread * standard
+        return self._on_scale(products + self._biases_at(items, asked))
 
 
 _NOW = np.iinfo(np.int64).max

@@ -65,7 +65,10 @@ class RatingScorer(Scorer):
         """
 
     def estimate_pairs(self, rated: Histories, rows: Array, items: Array, times: Array) -> Array:
-        """Override this where single cells are cheaper than whole rows, or depend on the time."""
+        """Override this where single cells are cheaper than whole rows, or depend on the time.
+
+        `rows` are sorted.
+        """
         cells: Array = self.estimate(rated)[rows, items]
         return cells
 
@@ -101,6 +104,12 @@ class RatingScorer(Scorer):
         scores[:, ~self.is_known] = -np.inf
         scores[np.diff(rated.offsets) == 0] = -np.inf
         return scores
+
+    def _standard(self, ratings: Array) -> Array:
+        return (ratings - np.float32(self.mean)) / np.float32(self.spread)
+
+    def _on_scale(self, standard: Array) -> Array:
+        return self.mean + self.spread * standard
 
     @cached_property
     def _reach(self) -> Array:

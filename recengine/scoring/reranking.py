@@ -1,7 +1,6 @@
 """Scoring in two stages: a dot product retrieves candidates, and a wide and deep network ranks them."""
 
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 
@@ -76,12 +75,3 @@ class RerankingScorer(VectorScorer):
         for depth, (weights, intercepts) in enumerate(self.layers):
             values = (np.maximum(values, 0) if depth else values) @ weights + intercepts
         return values[:, 0]
-
-    def to_content(self) -> dict[str, Any]:
-        side, crosses = self.user_side.to_content(), self.item_crosses.to_content()
-        return super().to_content() | {"user_side": side, "item_crosses": crosses}
-
-    @classmethod
-    def from_content(cls, content: dict[str, Any]) -> Self:
-        side, crosses = Side.from_content(content["user_side"]), Pairs(**content["item_crosses"])
-        return super().from_content(content | {"user_side": side, "item_crosses": crosses})

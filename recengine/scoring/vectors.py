@@ -1,4 +1,4 @@
-"""What scorers share whose network ends in a vector and a bias for each item."""
+"""What scorers share that have a vector for each item."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +7,12 @@ import numpy as np
 
 from recengine.arrays import Array, unit_rows
 from recengine.scoring.base import Scorer
+
+
+def cosines(directions: Array, known: Array, items: Array) -> Array:
+    """Of these items with all the others, among those that are known."""
+    products = directions[items] @ directions.T
+    return np.where(known[items, None] & known, products, np.float32(-np.inf))
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,5 +31,4 @@ class VectorScorer(Scorer):
         return unit_rows(self.vectors)
 
     def score_similar(self, items: Array) -> Array:
-        scores = self._directions[items] @ self._directions.T
-        return np.where(self.known[items, None] & self.known, scores, -np.inf)
+        return cosines(self._directions, self.known, items)
