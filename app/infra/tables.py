@@ -337,3 +337,11 @@ deliveries = Table(
     Column("due_at", Double),  # of the next attempt, by the database's clock
     Index("deliveries_by_time", "due_at"),
 )
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", Text, primary_key=True),  # of a dashboard's cookie, keyed with the API key
+    Column("expires_at", Double, nullable=False),
+    info={"is_transient": True},
+)

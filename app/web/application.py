@@ -66,7 +66,7 @@ def create_dashboard(service: Service, api_key: str) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
     )
-    dashboard.state.service, dashboard.state.sessions = service, Sessions(api_key)
+    dashboard.state.service, dashboard.state.sessions = service, Sessions(service, api_key)
     dashboard.include_router(sign_in.router, prefix="/ui")
     for module in PAGES:
         signed_in = [Depends(guards.require_session)]

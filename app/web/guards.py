@@ -38,7 +38,7 @@ async def require_own_page(request: Request) -> None:
         )
 
 
-async def require_session(request: Request) -> None:
+def require_session(request: Request) -> None:
     if not request.app.state.sessions.is_signed_in(request):
         raise SignedOutError("You are signed out. Reload the page to sign in again.")
 

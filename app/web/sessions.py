@@ -1,10 +1,13 @@
-"""Signing in. The cookie is an expiry time signed with the API key, so any process can check it."""
+"""The cookie of a signed-in browser: its scheme, and a random number."""
 
 import hmac
-import time
+import secrets
 
 from starlette.requests import Request
 from starlette.responses import Response
+
+from app.services.service import Service
+from app.services.sign_ins import SignIns
 
 LASTING_SECONDS = 12 * 3600
 
@@ -16,31 +19,31 @@ def _scheme(request: Request) -> str:
 
 
 class Sessions:
-    def __init__(self, api_key: str) -> None:
+    def __init__(self, service: Service, api_key: str) -> None:
         self._key = api_key.encode()
+        self._stored = SignIns(service.database, self._key)
         # Cookies ignore ports, so two services on one host would sign each other out.
         self._cookie = f"recengine-{hmac.digest(self._key, b'cookie', 'sha256').hex()[:8]}"
 
     def is_key(self, text: str) -> bool:
         return hmac.compare_digest(text.strip().encode(), self._key)
 
-    def ticket(self, scheme: str, until: int) -> str:
-        return f"{scheme}-{until}.{self._signature(f'{scheme}-{until}')}"
-
     def is_signed_in(self, request: Request) -> bool:
-        signed, _, signature = request.cookies.get(self._cookie, "").partition(".")
-        is_ours = hmac.compare_digest(signature.encode(), self._signature(signed).encode())
-        return is_ours and int(signed.partition("-")[2]) > time.time()
+        ticket = request.cookies.get(self._cookie)
+        return ticket is not None and self._stored.is_open(ticket)
 
     def origin(self, request: Request) -> str:
         """The service's address, as a signed-in browser has it."""
         return f"{request.cookies[self._cookie].partition('-')[0]}://{request.url.netloc}"
 
     def sign_in(self, request: Request, response: Response) -> None:
-        until = int(time.time()) + LASTING_SECONDS
-        self._set(request, response, self.ticket(_scheme(request), until))
+        ticket = f"{_scheme(request)}-{secrets.token_hex(32)}"
+        self._stored.begin(ticket, LASTING_SECONDS)
+        self._set(request, response, ticket)
 
     def sign_out(self, request: Request, response: Response) -> None:
+        if self.is_signed_in(request):  # or anyone could make the database write
+            self._stored.end(request.cookies[self._cookie])
         self._set(request, response, "")
 
     def _set(self, request: Request, response: Response, ticket: str) -> None:
@@ -53,6 +56,3 @@ class Sessions:
             httponly=True,
             samesite="strict",
         )
-
-    def _signature(self, text: str) -> str:
-        return hmac.digest(self._key, f"dashboard session {text}".encode(), "sha256").hex()

@@ -1,6 +1,5 @@
 """Every route, found from the application's own tables, with every credential that must not do."""
 
-import time
 import uuid
 
 import pytest
@@ -12,7 +11,6 @@ from walks import example_of, filled, furnished_shop, operations_of, pinned
 
 from app.api import application
 from app.api.recombee.routing import ROUTES
-from app.web.sessions import Sessions
 
 # The checks are made before any statement that differs between the databases.
 pytestmark = pytest.mark.parametrize("postgres", ["embedded"], indirect=True)
@@ -140,16 +138,6 @@ def test_a_private_token_reaches_nothing_beyond_its_dataset(api, routes, neighbo
                 api, method, filled(path, {"dataset": neighbour.id}), neighbour.private_token
             )
             assert is_refused(answer), (method, path)
-
-
-def test_no_token_makes_a_dashboard_cookie(api, deployment, victim):
-    def status(signer):
-        name = Sessions(deployment.key)._cookie
-        ticket = Sessions(signer).ticket("http", int(time.time()) + 60)
-        return send(api, "GET", "/ui", headers={"cookie": f"{name}={ticket}"}).status_code
-
-    signers = deployment.key, victim.private_token, victim.public_token, ""
-    assert [status(signer) for signer in signers] == [200, 303, 303, 303]
 
 
 def test_anothers_ids_are_unknown_under_ones_own_dataset(api, operations, victim, closed_port):

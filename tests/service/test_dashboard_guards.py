@@ -3,14 +3,16 @@
 import base64
 import re
 import threading
-import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
 
+from app.infra.database import Database
+from app.infra.settings import Settings
+from app.services.sign_ins import SignIns
 from app.web.application import PAGES
-from app.web.sessions import Sessions
 
 pytestmark = pytest.mark.parametrize("postgres", ["embedded"], indirect=True)
 
@@ -30,6 +32,13 @@ def visitor(api):
 def member(visitor, deployment):
     assert visitor.post("/ui/sign-in", data={"key": deployment.key}).status_code == 303
     return visitor
+
+
+@pytest.fixture
+def stored(deployment):
+    """The sessions as another API process with that key would see them."""
+    with closing(Database(Settings(**deployment.settings))) as database:
+        yield lambda key: SignIns(database, key.encode())
 
 
 def routes(shop):
@@ -67,19 +76,38 @@ def test_the_cookie_hides_the_key_and_stays_from_scripts_other_sites_and_the_api
     assert visitor.get("/v1/datasets", headers={"cookie": ticket}).status_code == 401
 
 
-def test_an_old_or_altered_cookie_is_refused_and_signing_out_removes_it(member, deployment):
-    [name], now = member.cookies, int(time.time())
-    own = Sessions(deployment.key).ticket
+def test_no_key_token_or_altered_ticket_passes_for_a_cookie(member, deployment, shop):
+    [(name, ticket)] = member.cookies.items()
 
     def status(ticket):
         return member.get("/ui", headers={"cookie": f"{name}={ticket}"}).status_code
 
-    assert status(own("http", now + 60)) == 200
-    prolonged = own("http", now - 1).replace(str(now - 1), str(now + 60))
-    for ticket in (own("http", now - 1), prolonged, Sessions("old").ticket("http", now + 60), "."):
-        assert status(ticket) == 303
-    member.post("/ui/sign-out")
-    assert member.get("/ui").status_code == 303
+    assert status(ticket) == 200
+    others = deployment.key, shop.private_token, shop.public_token, ticket[:-1], "", "."
+    assert {status(other) for other in others} == {303}
+
+
+def test_signing_out_ends_a_copied_cookie_in_every_process_and_no_other(
+    visitor, deployment, stored
+):
+    other, copied = (
+        visitor.post("/ui/sign-in", data={"key": deployment.key}).cookies for _ in range(2)
+    )
+    [(name, ticket)] = copied.items()
+    assert stored(deployment.key).is_open(ticket)
+    visitor.post("/ui/sign-out")
+    assert not visitor.cookies
+    assert visitor.get("/ui", headers={"cookie": f"{name}={ticket}"}).status_code == 303
+    assert not stored(deployment.key).is_open(ticket)
+    assert visitor.get("/ui", headers={"cookie": f"{name}={other[name]}"}).status_code == 200
+
+
+def test_a_session_ends_with_its_time_and_with_the_key(stored):
+    stored("key").begin("fresh", 3600)
+    stored("key").begin("old", -1)
+    assert stored("key").is_open("fresh")
+    assert not stored("key").is_open("old")
+    assert not stored("new key").is_open("fresh")
 
 
 @pytest.mark.parametrize(
