@@ -8,7 +8,6 @@ import argparse
 import http.client
 import json
 import os
-import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,23 +16,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 import scipy.sparse as sp
 
-from app.infra.database import Database
-from app.infra.schema import migrate
-from app.infra.settings import Settings
-from tests.service.deployments import Deployment, Postgres, find_program
+from benchmarks.bulk_load import bulk_load, write_csv, write_tables
+from tests.service.deployments import Deployment, Postgres
 from tests.service.shops import Shop, succeeded, two_tastes
 
-TABLES = ("users", "items", "events")
 A_YEAR = 1_700_000_000, 1_731_536_000
-
-
-def write_csv(path, header=True, **columns):
-    options = pyarrow.csv.WriteOptions(include_header=header, quoting_style="none")
-    pyarrow.csv.write_csv(pa.table(columns), path, options)
 
 
 def write_files(matrix, folder):
@@ -42,52 +31,7 @@ def write_files(matrix, folder):
     log = np.argsort(times)
     columns = {"user_id": pairs.row[log], "item_id": pairs.col[log], "timestamp": times[log]}
     write_csv(folder / "upload.csv", **columns)
-
-    keys = {}
-    for name, numbers in (("users", pairs.row), ("items", pairs.col)):
-        ids = np.flatnonzero(np.bincount(numbers))
-        ids = ids[np.argsort(ids.astype(str))]
-        key_of = np.zeros(ids.max() + 1, np.int32)
-        key_of[ids] = np.arange(len(ids))
-        keys[name] = key_of[numbers]
-        one, empty = pa.repeat(1, len(ids)), pa.repeat("{}", len(ids))
-        rows = {"dataset": one, "key": key_of[ids], "id": ids, "properties": empty}
-        write_csv(folder / f"{name}.csv", **rows, source=one, revision=one)
-    order = np.argsort(keys["users"].astype(np.int64) << 32 | times)
-    one, zero = pa.repeat(1, pairs.nnz), pa.repeat(0, pairs.nnz)
-    rows = {"dataset": one, "user_key": keys["users"][order], "time": times[order] * 10**6}
-    rows |= {"item_key": keys["items"][order], "kind": zero, "value": one, "source": one}
-    write_csv(folder / "events.csv", **rows)
-
-
-def columns_of(path):
-    with path.open() as file:
-        return file.readline().strip().replace('"', "")
-
-
-def bulk_load(folder, postgres):
-    url = postgres.new_database() if postgres else f"sqlite:///{folder}/bulk.db"
-    with closing(Database(Settings(database_url=url))) as database:
-        migrate(database)
-    files = {name: folder / f"{name}.csv" for name in TABLES}
-    if postgres:
-        command = [find_program("psql"), "-qX1", "-v", "ON_ERROR_STOP=1", url, "-f", "-"]
-        script = [f"\\copy {n} ({columns_of(f)}) FROM '{f}' CSV HEADER" for n, f in files.items()]
-    else:
-        command = ["sqlite3", "-bail", folder / "bulk.db"]
-        script = ["PRAGMA cache_size = -500000;", "PRAGMA temp_store = MEMORY;", "BEGIN;"]
-        for name, file in files.items():
-            # .import cannot fill a table with a generated column, so the rows pass through memory.
-            names = columns_of(file)
-            script += [
-                f"CREATE TEMP TABLE {name}_in AS SELECT {names} FROM {name};",
-                f".import --csv --skip 1 {file} {name}_in",
-                f"INSERT OR FAIL INTO {name} ({names}) SELECT * FROM {name}_in;",
-            ]
-        script += ["COMMIT;"]
-    started = time.perf_counter()
-    subprocess.run(command, input="\n".join(script) + "\n", text=True, check=True)
-    return time.perf_counter() - started
+    write_tables(folder, pairs.row, pairs.col, times)
 
 
 class Traffic:
