@@ -72,7 +72,10 @@ class Selection(NamedTuple):
 class Rows(NamedTuple):
     schema: pa.Schema
     rows: Iterator[Row]
-    """With an order, each ends with that column as text, and with whether that equals `since`."""
+    """With an order, each ends with that column as text, and with whether that equals `since`.
+
+    A time more than a day ahead counts as none there.
+    """
 
     def batch(self, rows: Sequence[Row]) -> pa.RecordBatch:
         columns = zip(self.schema, zip(*rows, strict=True), strict=False)
@@ -104,7 +107,11 @@ def reading(address: Address, selection: Selection, since: str | None) -> Iterat
             psycopg2.extensions.register_type(as_text, connection)
         statement = "SELECT * FROM {relation}"
         if selection.order:
-            statement = "SELECT *, {time}::text, {time} = {since} FROM {relation}"
+            mark = "{time}::text"
+            if any(c.name == selection.order and c.type_code in _TIMES for c in columns):
+                # As a bookmark, one row from the future would hide all that are added before it.
+                mark = f"CASE WHEN {{time}} < now() + interval '1 day' THEN {mark} END"
+            statement = f"SELECT *, {mark}, {{time}} = {{since}} FROM {{relation}}"
             statement += "" if since is None else " WHERE {time} >= {since} OR {time} IS NULL"
             statement += " ORDER BY {time} NULLS FIRST"
         time = sql.Identifier("q", selection.order or "unused")

@@ -68,7 +68,11 @@ class Settings(BaseSettings):
             raise InvalidInputError(
                 "Set RECENGINE_API_KEY: with RECENGINE_REDIS_URL, every host needs the same key."
             )
-        path = self.folder() / "api-key"
+        return self.generated_secret("api-key")
+
+    def generated_secret(self, name: str) -> str:
+        """Made on first use, and kept in the data folder under this name."""
+        path = self.folder() / name
         with FileLock(path.with_suffix(".lock")):
             path.touch(mode=0o600)
             if not path.read_text().strip():

@@ -35,7 +35,7 @@ class Refresh:
         for time, alike in groupby(self._read.rows, itemgetter(_TIME)):
             rows = list(alike)
             if time is None:
-                self._untimed = rows
+                self._untimed += rows
             else:
                 self._newest = rows
             if self._earlier and (time is None or rows[0][_IS_AT_BOOKMARK]):

@@ -8,8 +8,9 @@ from pydantic_core import to_json
 from sqlalchemy import Row, delete, insert, select
 
 from app.errors import NotFoundError
-from app.infra import remote_postgres
+from app.infra import remote_postgres, sealing
 from app.infra.remote_postgres import Address, Selection
+from app.infra.settings import Settings
 from app.infra.tables import sources
 from app.services import entities, import_records, jobs
 from app.services.service import Session
@@ -66,13 +67,25 @@ class SourceDefinition(Reading):
 
 class Source(NamedTuple):
     name: str
-    address: Address
+    url: str
+    sealed_password: str | None
     reading: Reading
+
+    def address(self, settings: Settings) -> Address:
+        if self.sealed_password is None:
+            return Address(self.url)
+        if (password := sealing.unseal(settings, self.sealed_password)) is None:
+            raise InvalidInputError(
+                "The source's password was encrypted with another key: RECENGINE_API_KEY has "
+                "changed or differs between hosts, or the data came from a backup. PUT the source "
+                "again with its password, and it goes on where it was."
+            )
+        return Address(self.url, password)
 
     @property
     def feed(self) -> str:
         """Differs whenever other rows may be meant, so that a changed source is read afresh."""
-        return hashlib.sha256(to_json([self.name, self.address.url, self.reading])).hexdigest()
+        return hashlib.sha256(to_json([self.name, self.url, self.reading])).hexdigest()
 
 
 def put(session: Session, name: str, definition: SourceDefinition) -> None:
@@ -83,10 +96,11 @@ def put(session: Session, name: str, definition: SourceDefinition) -> None:
     address = Address.parse(definition.url.get_secret_value(), password)
     remote_postgres.check(address, definition.selection)
     public = definition.model_dump(exclude={"url", "password"}) | {"url": address.url}
-    own = {"dataset": session.key, "id": name}
+    own, settings = {"dataset": session.key, "id": name}, session.service.settings
+    sealed = sealing.seal(settings, address.password) if address.password else None
     with session.writing(changes_data=False):
         session.execute(delete(sources).filter_by(**own))
-        session.execute(insert(sources).values(definition=public, password=address.password, **own))
+        session.execute(insert(sources).values(definition=public, password=sealed, **own))
 
 
 def find(session: Session, name: str) -> Source:
@@ -102,7 +116,7 @@ def find(session: Session, name: str) -> Source:
 
 def _parsed(row: Row[Any]) -> Source:
     definition = dict(row.definition)
-    return Source(row.id, Address(definition.pop("url"), row.password), Reading.parse(definition))
+    return Source(row.id, definition.pop("url"), row.password, Reading.parse(definition))
 
 
 def describe(session: Session, name: str) -> dict[str, Any]:
@@ -117,7 +131,7 @@ def list_all(session: Session) -> list[dict[str, Any]]:
 def _described(session: Session, source: Source) -> dict[str, Any]:
     place = import_records.last_place(session, source.feed)
     read = {"readUpTo": place.bookmark["time"] if place else None}
-    return {"name": source.name, "url": source.address.url} | source.reading.model_dump() | read
+    return {"name": source.name, "url": source.url} | source.reading.model_dump() | read
 
 
 def remove(session: Session, name: str) -> None:

@@ -1,16 +1,18 @@
 """The source is always PostgreSQL, whichever database the service itself has."""
 
 import uuid
+import zipfile
 from contextlib import closing
 
 import psycopg2
+import pyarrow as pa
 import pytest
 from benches import Bench, open_service
 from deployments import Postgres
 from shops import succeeded
 
 from app.infra.remote_postgres import Address
-from app.services import sources
+from app.services import backups, sources
 from recengine.errors import InvalidInputError
 
 PASSWORD = "hunter2@x/y"
@@ -112,6 +114,37 @@ def test_a_refresh_brings_no_deleted_user_back(bench, remote):
     assert set(bench.catalogue("users")) == {"2", "3"}
 
 
+@pytest.mark.parametrize("time", ["2999-01-01", "infinity"])
+def test_a_row_from_the_future_hides_no_later_rows(bench, remote, time):
+    remote.order(1, "tea", 1)
+    remote.run("INSERT INTO orders VALUES (2, 'tea', 1, %s)", [time])
+    refresh = connect(bench, remote, ORDERS)
+    assert refresh()["stored"] == 2
+    remote.order(3, "tea", 2)
+    assert refresh()["rows"] == 1
+
+
+def test_a_backup_cannot_give_the_password_away(remote, tmp_path):
+    first, second = (open_service(tmp_path / n, None, migrated=n == "a") for n in "ab")
+    first.settings = first.settings.model_copy(update={"api_key": None})
+    first.settings.resolve_api_key()
+    remote.order(1, "tea", 1)
+    connect(bench := Bench(first), remote, ORDERS)()
+    backups.back_up(first, tmp_path / "backup.zip")
+    with zipfile.ZipFile(tmp_path / "backup.zip") as archive:
+        stored = pa.ipc.open_stream(archive.read("tables/sources.arrows")).read_all()
+    assert "hunter2" not in str(stored.to_pylist())
+
+    backups.restore(second, tmp_path / "backup.zip")
+    restored = Bench(second, bench.id)
+    with pytest.raises(InvalidInputError, match="PUT the source again"):
+        restored.run(restored.do(sources.submit_refresh, "shop"))
+    remote.order(2, "tea", 2)
+    assert connect(restored, remote, ORDERS)()["rows"] == 1
+    for service in (first, second):
+        service.database.close()
+
+
 def test_an_undone_refresh_or_a_changed_query_is_read_again(bench, remote):
     refresh = connect(bench, remote, ORDERS)
     for day in (1, 2):
@@ -188,7 +221,15 @@ def test_only_the_api_key_sets_a_source_and_nobody_sees_its_password(deployment,
     assert succeeded(api.ok("POST", f"{path}/refresh?wait=100", **token))["stored"] == 1
     remote.run(f"ALTER ROLE {remote.role} PASSWORD 'changed'")
     assert "authentication" in api.ok("POST", f"{path}/refresh?wait=100")["error"]
-    shown += [api.refused(400, "PUT", path, json=body | more) for more in ({}, {"kind": "cats"})]
+    faults = [
+        {},
+        {"kind": "cats"},
+        {"pasword": PASSWORD},
+        {"password": [PASSWORD]},
+        {"table": None},
+    ]
+    shown += [api.refused(400, "PUT", path, json=body | fault) for fault in faults]
+    shown += [api.refused(400, "PUT", path, content='{"password": "hunter2",')]
     shown += [api.ok("GET", f"{shop.path}{part}") for part in ("/sources", "/jobs", "/imports", "")]
     assert "hunter2" not in f"{shown}{deployment.log.read_text()}"
     api.refused(403, "DELETE", path, **token)
