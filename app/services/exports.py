@@ -4,7 +4,7 @@ Every stream gives at least one table, and raises what is wrong with the request
 """
 
 from collections.abc import Generator, Iterator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -95,11 +95,10 @@ def _events(session: Session) -> Tables:
     item_ids = Catalogue.load(session, ITEMS, with_properties=False).ids.ids
     for span in _spans(session, events.c.user_key, _EVENTS_A_PAGE):
         rows = _read(session, "events", span, "user_key, time, item_key, kind", _EVENTS)
-        keys, user_ids, _ = _entity_page(session, USERS, span, with_properties=False)
         times = pc.if_else(pc.equal(rows["time"], NO_TIME), None, rows["time"])
         yield pa.table(
             {
-                "user_id": user_ids.take(np.searchsorted(keys, rows["user_key"].to_numpy())),
+                "user_id": ids_of(session, USERS, rows["user_key"].to_numpy()),
                 "item_id": item_ids.take(rows["item_key"]).cast(pa.string()),
                 "type": _KIND_NAMES.take(rows["kind"]),
                 "value": rows["value"],
@@ -123,10 +122,24 @@ def _entities(session: Session, side: Side) -> Tables:
         yield with_types(pa.table([ids, *columns], [key, *values.types]), values.types)
 
 
+def ids_of(session: Session, side: Side, keys: Array) -> pa.Array:
+    """Of keys that lie close together. Null for those who have been deleted."""
+    span = Span(int(keys.min(initial=LAST_KEY)), int(keys.max(initial=0)))
+    existing, ids, _ = _entity_page(session, side, span, with_properties=False)
+    return ids.take(pc.index_in(keys, pa.array(existing)))
+
+
+class UserPage(NamedTuple):
+    keys: Array
+    ids: pa.Array
+    histories: Histories
+    """As the model numbers items."""
+    share_done: float
+
+
 def user_histories(
     session: Session, items: ItemLineup, users_a_page: int = _ENTITIES_A_PAGE
-) -> Iterator[tuple[pa.Array, Histories, float]]:
-    """Pages of users' ids, their histories as the model numbers items, and the share done."""
+) -> Iterator[UserPage]:
     lineup, described = items.lineup, items.shortlister.scorer.uses_user_properties
     positions = lineup.positions_of(np.arange(len(lineup.catalogue)))
     positions = np.where(positions < lineup.scored, positions, -1).astype(np.int32)
@@ -141,7 +154,7 @@ def user_histories(
             np.pad(positions, newer, constant_values=-1), lineup.scored
         )
         done = min(1, (span.last + 1) / max(user_count, 1))
-        yield ids, histories.with_properties(values if described else None), done
+        yield UserPage(keys, ids, histories.with_properties(values if described else None), done)
 
 
 def vectors(service: Service, dataset: str, model_id: str, of: Literal["items", "users"]) -> Tables:
@@ -151,7 +164,7 @@ def vectors(service: Service, dataset: str, model_id: str, of: Literal["items", 
         items = items_by_model(session, model_id)
         scorer, lineup = items.shortlister.scorer, items.lineup
         if of == "users":
-            for ids, histories, _ in user_histories(session, items):
+            for _, ids, histories, _ in user_histories(session, items):
                 found = embeddings.of_users(scorer, histories)
                 rows = np.flatnonzero(found.known)
                 yield _vector_table(USERS, ids.take(rows), found, rows)

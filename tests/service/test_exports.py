@@ -1,6 +1,7 @@
 import csv
 import io
 
+import anyio
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
@@ -8,6 +9,8 @@ import pytest
 from benches import Bench, open_service
 from shops import Shop, ids, succeeded, two_tastes
 
+from app.api.management import exports as routes
+from app.errors import TooManyError
 from app.infra.settings import Settings
 from app.services import datasets, entities, expiry, exports, interactions, properties
 from app.services.entities import ITEMS, USERS
@@ -148,6 +151,32 @@ def test_the_lists_are_deleted_after_a_day(tuned, deployment, monkeypatch):
     expiry.delete_unneeded_files(service)
     service.database.close()
     assert "Export the lists again" in tuned.api.refused(404, "GET", url)
+
+
+def test_lists_never_show_what_was_deleted_after_they_were_made(api):
+    shop = Shop(api)
+    shop.upload("user,item\nann,tea\nbo,jam\ncy,rye\n")
+    shop.train({"algorithm": "popular"})
+    url = succeeded(shop.submit("export", {}, wait=200))["url"]
+    shop.call("DELETE", "/users/ann")
+    shop.call("DELETE", "/items/jam")
+    rows = sorted((row[0], row[2]) for row in cells_of(download(shop, url))[1:])
+    assert rows == [("bo", "rye"), ("bo", "tea"), ("cy", "tea")]
+
+
+def test_stalled_downloads_are_few_and_end(monkeypatch):
+    monkeypatch.setattr(routes, "_STALLED_SECONDS", 0)
+
+    def start():
+        return routes._Download((pa.table({"n": [n]}) for n in range(3)), "x", "csv", "none")
+
+    stalled = [start() for _ in range(routes._MOST_DOWNLOADS)]
+    with pytest.raises(TooManyError):
+        start()
+    silent = {"type": "http"}, anyio.sleep_forever, lambda _: anyio.sleep_forever()
+    for each in stalled:
+        anyio.run(each, *silent)
+    anyio.run(start(), *silent)
 
 
 def test_vectors_multiply_to_the_served_scores(tuned):

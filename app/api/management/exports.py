@@ -1,23 +1,31 @@
 """Downloading data, vectors, trials and everyone's lists."""
 
+import math
+import threading
 from collections.abc import Iterator
 from itertools import chain
 from typing import Annotated, Any, Literal
 
 import anyio
 from fastapi import Path, Query, Response
-from fastapi.responses import FileResponse, StreamingResponse
+from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from app.api.management.following import Job, Wait, awaited, example_job, in_session
 from app.api.management.routing import CurrentService, DatasetId, answers, body_like, guarded_router
-from app.services import exports, jobs, list_exports
+from app.errors import TooManyError
+from app.services import exports, list_exports
 from app.services.export_files import MEDIA_TYPES, Escape, Format, encoded
 from app.services.list_exports import ListsRequest
 from app.services.uploads import ImportKind
 
 router = guarded_router("exports")
+
+# Each download holds a connection to the database, for as long as its caller takes.
+_MOST_DOWNLOADS = 8
+_STALLED_SECONDS = 300
+_downloads = threading.BoundedSemaphore(_MOST_DOWNLOADS)
 
 _Format = Annotated[Format, Query(alias="format")]
 _Escape = Annotated[
@@ -34,28 +42,42 @@ def _file_like(example: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": content}}}
 
 
+def _counted(tables: exports.Tables) -> exports.Tables:
+    if not _downloads.acquire(blocking=False):
+        raise TooManyError(
+            f"{_MOST_DOWNLOADS} downloads are running. Try again when one has ended."
+        )
+    try:
+        yield from tables
+    finally:
+        _downloads.release()
+
+
 class _Download(StreamingResponse):
+    """Make it on a thread."""
+
     def __init__(
         self, tables: exports.Tables, stem: str, file_format: Format, escape: Escape
     ) -> None:
-        self._tables = tables
-        pieces = encoded(tables, file_format, escape)
+        self._tables = _counted(tables)
+        pieces = encoded(self._tables, file_format, escape)
         # The first piece is made now, while a fault can still have its own status.
         started: Iterator[bytes] = chain([next(pieces)], pieces)
         saving = {"content-disposition": f'attachment; filename="{stem}.{file_format}"'}
         super().__init__(started, headers=saving, media_type=MEDIA_TYPES[file_format])
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            patience.deadline = anyio.current_time() + _STALLED_SECONDS
+            await send(message)
+            patience.deadline = math.inf
+
         try:
-            await super().__call__(scope, receive, send)
+            with anyio.CancelScope() as patience:
+                await super().__call__(scope, receive, send_in_time)
         finally:  # a caller who hangs up must not leave a transaction open
             with anyio.CancelScope(shield=True):
                 await run_in_threadpool(self._tables.close)
-
-
-def download(tables: exports.Tables, stem: str, file_format: Format, escape: Escape) -> Response:
-    """Call it on a thread."""
-    return _Download(tables, stem, file_format, escape)
 
 
 @router.get(
@@ -73,7 +95,7 @@ def export_rows(
 ) -> Response:
     """The interactions, items or users, in a file that imports again as the same data."""
     tables = exports.dataset_rows(service, dataset, part)
-    return download(tables, f"{dataset}-{part}", file_format, escape)
+    return _Download(tables, f"{dataset}-{part}", file_format, escape)
 
 
 @router.get(
@@ -90,7 +112,7 @@ def export_vectors(
 ) -> Response:
     """The model's item vectors, or each user's as solved from their current events."""
     tables = exports.vectors(service, dataset, model, of)
-    return download(tables, f"{dataset}-{of}-vectors", file_format, escape)
+    return _Download(tables, f"{dataset}-{of}-vectors", file_format, escape)
 
 
 @router.get(
@@ -103,7 +125,7 @@ def export_trials(
     service: CurrentService, job: _Id, file_format: _Format = "csv", escape: _Escape = "formulas"
 ) -> Response:
     """The trials so far, with a column for each parameter and metric."""
-    return download(exports.trials(service, job), f"{job}-trials", file_format, escape)
+    return _Download(exports.trials(service, job), f"{job}-trials", file_format, escape)
 
 
 @router.post(
@@ -130,7 +152,6 @@ async def export_lists(
 )
 def get_file(service: CurrentService, job: _Id) -> Response:
     """What an export job wrote. It is kept for 24 hours."""
-    path, found = list_exports.file_of(service, job), jobs.find(service, job)
-    file_format = found["result"]["format"]
-    name = f"{found['dataset']}-lists.{file_format}"
-    return FileResponse(path, media_type=MEDIA_TYPES[file_format], filename=name)
+    dataset, asked = list_exports.find(service, job)
+    tables = list_exports.lists_of(service, dataset, job)
+    return _Download(tables, f"{dataset}-lists", asked.format, asked.escape)
