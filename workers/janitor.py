@@ -15,6 +15,7 @@ from app.services import (
     image_vectors,
     import_records,
     jobs,
+    pending,
     webhooks,
 )
 from app.services.experiments.records import purge_deleted_experiments
@@ -52,7 +53,7 @@ _SCHEDULE: list[tuple[float, list[Chore]]] = [
     (1, [send_due_webhooks]),
     (2, [cleanup.purge_deleted_datasets, cleanup.discard_abandoned_imports]),
     (5, [image_vectors.submit_due_embeddings, freshness.submit_due_jobs]),
-    (60, [purge_deleted_experiments, webhooks.delete_old_deliveries]),
+    (60, [purge_deleted_experiments, webhooks.delete_old_deliveries, pending.apply_abandoned]),
     (60, [_tidy_this_machine, expiry.delete_unneeded_files, cleanup.expire_impressions]),
     (600, [import_records.settle_old_imports, expiry.expire_models]),
 ]

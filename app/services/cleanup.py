@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, delete, exists, func, select, update
+from sqlalchemy import Column, ColumnElement, Connection, delete, exists, func, select
 
 from app.infra import tables
 from app.infra.artifacts import dataset_folder
@@ -20,6 +20,7 @@ from app.infra.tables import (
     repeats,
     users,
 )
+from app.services import pending
 from app.services.jobs import DATA_KINDS
 from app.services.service import NoDatasetError, Service, Session
 from app.services.serving.impressions import KEPT_SECONDS, first_id_at
@@ -66,10 +67,8 @@ def discard_unpublished(writing: Writing) -> None:
 
     for column in _IMPORTED[1:]:
         sweep(writing, column, partial(discard, column))
+    pending.drop(writing)
     with writing() as session:
-        for table in (events, users, items):
-            pending = table.c.dataset == session.key, table.c.pending.is_not(None)
-            session.execute(update(table).where(*pending).values(pending=None))
         session.update(staging=False)
 
 

@@ -78,7 +78,9 @@ def latest(session: Session, count: int, offset: int) -> list[dict[str, Any]]:
     rows = session.execute(
         select(*jobs.c["id", "request", "result", "ended_at"], imports.c.status)
         .select_from(jobs.outerjoin(imports, recorded))
-        .where(jobs.c.dataset == session.key, jobs.c.kind == "import", jobs.c.status == "succeeded")
+        .where(jobs.c.dataset == session.key, jobs.c.kind == "import")
+        # One that failed after it had published is completed by the janitor.
+        .where(jobs.c.result.is_not(None), jobs.c.ended_at.is_not(None))
         .order_by(jobs.c.number.desc())
         .limit(count)
         .offset(offset)

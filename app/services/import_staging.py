@@ -1,6 +1,6 @@
 """Writing an import's rows in short transactions, unseen, and making them visible together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from pydantic_core import from_json
 from sqlalchemy import func, select, update
 
 from app.infra.dialects import Insertion
-from app.services import entities, interactions, repeats
+from app.infra.tables import jobs
+from app.services import entities, interactions, pending, repeats
 from app.services.cleanup import discard_unpublished
 from app.services.entities import ITEMS, USERS, Side
 from app.services.leases import Lease, LeaseLostError
@@ -46,9 +47,22 @@ class Added(NamedTuple):
     overlap: dict[str, Any] | None
 
 
+def clear_leftovers(lease: Lease) -> None:
+    """Discard what an interrupted import had not published, and complete what it had."""
+    discard_unpublished(lease.writing)
+    pending.apply(lease.writing)
+
+
+def complete(lease: Lease, report: dict[str, Any]) -> None:
+    """End an import that has published, and changes too many rows for one transaction."""
+    pending.apply(lease.writing)
+    with lease.writing(changes_data=False) as session:
+        lease.succeed(session, report)
+
+
 @contextmanager
 def staging(lease: Lease, row_count: int) -> Iterator["Staging"]:
-    discard_unpublished(lease.writing)
+    clear_leftovers(lease)
     try:
         with lease.service.open(lease.job.dataset) as session:
             yield Staging(lease, session, row_count)
@@ -162,7 +176,7 @@ class Staging:
         self._insert(side, pa.table({"key": keys, "id": ids, "properties": documents}))
 
     def _describe(self, side: Side, described: dict[int, dict[str, Any]], fills: bool) -> int:
-        table, changes, pending = side.table, {}, []
+        table, changes, waiting = side.table, {}, []
         own = table.c.dataset == self._session.key, table.c.key.in_(list(described))
         for key, id_, stored in self._session.execute(
             select(*table.c["key", "id", "properties"]).where(*own)
@@ -172,10 +186,10 @@ class Staging:
                 change = changes[key] = Change.of(self.source, from_json(stored), row, fills)
                 if change.replaced:
                     updated = entities.merged(stored, {name: row[name] for name in change.replaced})
-                    pending.append({"key": key, "properties": "{}", "pending": updated})
+                    waiting.append({"key": key, "properties": "{}", "pending": updated})
         self._record(side, changes)
-        self._insert(side, pa.Table.from_pylist(pending), _SET_PENDING)
-        return len(pending)
+        self._insert(side, pa.Table.from_pylist(waiting), _SET_PENDING)
+        return len(waiting)
 
     def _insert(self, side: Side, rows: pa.Table, clause: str = "") -> None:
         if len(rows):
@@ -230,27 +244,29 @@ class Staging:
                 self._lease.require(session)
                 return repeats.stage(session, insert, *span)
 
-    @contextmanager
-    def publishing(self) -> Iterator[tuple[Session, int]]:
-        """The last transaction, and the number of events that get another value by it."""
+    def publish(self, record: Callable[[Session, int], dict[str, Any]]) -> None:
+        """Show the rows, and end the job.
+
+        In that transaction, `record` gets the number of events that change, and gives the report.
+        """
         session = self._session
         self._dialect.notice_growth(session.connection, is_loaded=True)
+        changes = pending.counts(session)
         with session.writing():
             self._lease.require(session)
             for side in (ITEMS, USERS):
                 self._follow_deletions(side)
-                table = side.table
-                session.execute(
-                    update(table)
-                    .where(table.c.dataset == session.key, table.c.pending.is_not(None))
-                    .values(
-                        properties=table.c.pending, pending=None, revision=session.state.revision
-                    )
-                )
                 session.mark_changed(side.plural)
-            changed = repeats.publish(session, self.source)
+            report = record(session, changes["events"])
             session.update(published_import=self.source, staging=False, embedded_revision=0)
-            yield session, changed
+            session.state = session.state._replace(published_import=self.source)
+            if sum(changes.values()) <= pending.ROWS_AT_ONCE:
+                pending.apply_at_once(session)
+                self._lease.succeed(session, report)
+                return
+            # A job that has its result cannot be cancelled, and resumes from here.
+            session.execute(update(jobs).filter_by(id=self._lease.job.id).values(result=report))
+        complete(self._lease, report)
 
     def _follow_deletions(self, side: Side) -> None:
         """Events may have been written for those who were deleted, or merged, in the meantime."""

@@ -32,7 +32,8 @@ def store_events(lease: Lease, read: Events, place: Place | None = None) -> None
         users = staged.add_entities(USERS, read.user_ids)
         items = staged.add_entities(ITEMS, read.item_ids, read.item_properties, fills=True)
         repeated = staged.add_events(read, users.keys, items.keys)
-        with staged.publishing() as (session, changed):
+
+        def record(session: Session, changed: int) -> dict[str, Any]:
             old_scale = session.config.settings.rating_scale
             scale = _rating_scale(session.config.settings, extremes)
             if scale != old_scale:
@@ -41,7 +42,7 @@ def store_events(lease: Lease, read: Events, place: Place | None = None) -> None
             effects = _declare(session, ITEMS, read.item_properties.types, scales=scales)
             import_records.add(session, staged.source, lease.job.id, effects, place)
             session.count_event_changes(len(read) - repeated + changed)
-            result = {
+            return read.report | {
                 "interactions": len(read),
                 "stored": len(read) - repeated,
                 "repeated": repeated,
@@ -55,24 +56,27 @@ def store_events(lease: Lease, read: Events, place: Place | None = None) -> None
                 "ratingScale": scale,
                 "overlap": {"users": users.overlap, "items": items.overlap},
             }
-            lease.succeed(session, read.report | result)
+
+        staged.publish(record)
 
 
 def store_catalogue(lease: Lease, side: Side, read: Catalogue, place: Place | None = None) -> None:
     """The file's columns replace those properties of its rows; everything else stays."""
     with staging(lease, len(read.ids)) as staged:
         added = staged.add_entities(side, read.ids, read.properties)
-        with staged.publishing() as (session, _):
+
+        def record(session: Session, _: int) -> dict[str, Any]:
             effects = _declare(session, side, read.properties.types)
             import_records.add(session, staged.source, lease.job.id, effects, place)
-            result = {
+            return read.report | {
                 side.plural: len(read.ids),
                 "stored": len(read.ids),
                 f"new{side.plural.title()}": added.new,
                 "changed": added.changed,
                 "overlap": {side.plural: added.overlap},
             }
-            lease.succeed(session, read.report | result)
+
+        staged.publish(record)
 
 
 def _declare(

@@ -187,6 +187,8 @@ def cancel(session: Session, job_id: str) -> None:
                     "An undo that has begun cannot be cancelled. Wait for it, then import the "
                     "file again."
                 )
+            if job.kind == "import" and job.result is not None:
+                raise ConflictError("This import has stored its rows. Wait for it, then undo it.")
             end(session, job, "cancelled")
         elif job.status != "cancelled":
             raise ConflictError(f"The job has already {job.status}, and cannot be cancelled.")

@@ -47,13 +47,6 @@ _KEEP_SHARED = Query(
     f"{_TO_TARGET} FROM events WHERE dataset = :dataset AND user_key = :user "
     f"AND {_has(_matching('events', 'events', user=':partner'))} ON CONFLICT DO NOTHING"
 )
-_PENDING = "dataset = :dataset AND pending IS NOT NULL"
-_KEEP_OVERRULED = Query(
-    f"{_INTO} SELECT {EVENT_KEY}, {_CLAIM} FROM events WHERE {_PENDING} ON CONFLICT DO NOTHING"
-)
-_OVERRULE = Query(
-    f"UPDATE events SET value = pending, pending = NULL, source = :source WHERE {_PENDING}"
-)
 _OF_SOURCE = f"{_IN_SPAN} AND source = :source"
 _DROP_OWN = Query(
     f"DELETE FROM repeats WHERE {_OF_SOURCE} "
@@ -119,10 +112,15 @@ def stage(session: Session, insert: Insertion, first: int, last: int) -> int:
     return repeated
 
 
-def publish(session: Session, source: int) -> int:
-    """Give the import's values to the events that had others. Gives their number."""
-    session.run(_KEEP_OVERRULED)
-    return int(session.run(_OVERRULE, source=source).rowcount)
+def overrule(session: Session, rows: str) -> None:
+    """Give these events the latest import's pending values. The old ones stay, for an undo."""
+    session.connection.exec_driver_sql(
+        f"{_INTO} SELECT {EVENT_KEY}, {_CLAIM} FROM events WHERE {rows} ON CONFLICT DO NOTHING"
+    )
+    session.connection.exec_driver_sql(
+        "UPDATE events SET value = pending, pending = NULL, "
+        f"source = {session.state.published_import} WHERE {rows}"
+    )
 
 
 def withdraw(session: Session, source: int, first: int, last: int) -> tuple[int, int]:

@@ -22,9 +22,9 @@ from app.services import (
     property_changes,
     repeats,
 )
-from app.services.cleanup import discard_unpublished
 from app.services.entities import ITEMS, USERS, Side
 from app.services.import_records import UNDOABLE_DAYS, Effects
+from app.services.import_staging import clear_leftovers
 from app.services.leases import Lease
 from app.services.service import Session
 from app.services.sweeps import Span, sweep
@@ -60,7 +60,7 @@ def _undoable(session: Session, job_id: str) -> Row[Any]:
 
 
 def undo(lease: Lease) -> None:
-    discard_unpublished(lease.writing)
+    clear_leftovers(lease)
     with lease.writing() as session:
         record = _undoable(session, lease.job.request["import"])
         import_records.change(session, record.source, status="undoing")

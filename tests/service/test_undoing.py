@@ -19,12 +19,14 @@ from app.services import (
     import_staging,
     interactions,
     jobs,
+    pending,
     properties,
     sweeps,
     undoing,
 )
 from app.services.entities import ITEMS
 from app.services.interactions import Event
+from app.services.leases import Lease
 from recengine.data.feedback import Kind
 
 USERS_IDS, ITEM_IDS = ["ann", "bo", "cy", "di"], ["tea", "jam", "rye"]
@@ -205,6 +207,53 @@ def test_an_import_killed_at_any_step_stores_nothing(service, bench, small_chunk
         bench.upload(purchases(("cy", "tea", 1)))
         assert bench.amounts() == {("bo", "tea"): 1, ("cy", "tea"): 1}
         assert bench.catalogue() == {"tea": {}}
+
+    each_step(service, scenario)
+
+
+def test_many_changes_arrive_whole_or_not_at_all_wherever_the_job_is_killed(
+    service, bench, small_chunks, monkeypatch
+):
+    monkeypatch.setattr(pending, "ROWS_AT_ONCE", 3)
+    published = []
+
+    def scenario(bench, at, acted):
+        bench.upload(EVERYONE)
+        job = bench.submit(EVERYONE.replace(",2,", ",3,"))
+        with suppress(KilledError):
+            assert bench.run(job, at(kill))["changed"] == 8
+            return
+        if jobs.find(service, job)["result"] is None:
+            assert set(bench.amounts().values()) == {2}
+            return
+        then = ["resumed", "left to the janitor", "undone"][len(published) % 3]
+        published.append(job)
+        with pytest.raises(ConflictError, match="undo"):
+            bench.do(jobs.cancel, job)
+        if then == "resumed":
+            assert bench.run(job)["changed"] == 8
+        else:
+            Lease.claim(service, job, "test").fail("given up")
+        if then == "left to the janitor":
+            pending.apply_abandoned(service)
+        if then != "undone":
+            assert list(bench.amounts().values()) == [3] * 8
+        bench.undo(bench.do(import_records.latest, 1, 0)[0])
+        assert list(bench.amounts().values()) == [2] * 8
+
+    each_step(service, scenario)
+    assert len(published) > 2
+
+
+def test_live_writes_between_an_imports_many_changes_are_kept(service, bench, monkeypatch):
+    monkeypatch.setattr(pending, "ROWS_AT_ONCE", 1)
+
+    def scenario(bench, at, acted):
+        bench.upload("sku,price,size\ntea,1,S\njam,1,S\nrye,1,S\n", "items")
+        write = partial(bench.do, entities.set_values, ITEMS, "rye", {"size": "L"}, cascade=False)
+        bench.run(bench.submit("sku,price\ntea,2\njam,2\nrye,2\n", "items"), at(write))
+        changed = {item: {"price": 2, "size": "S"} for item in ITEM_IDS}
+        assert bench.catalogue() == changed | {"rye": {"price": 2, "size": "L" if acted else "S"}}
 
     each_step(service, scenario)
 

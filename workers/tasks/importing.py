@@ -1,7 +1,7 @@
 """Import jobs. All the rows are read and checked before any of them is stored."""
 
 from app.infra import remote_postgres
-from app.services import import_records, imports, sources
+from app.services import import_records, import_staging, imports, sources
 from app.services.entities import SIDES
 from app.services.import_records import Place
 from app.services.leases import Lease
@@ -15,7 +15,12 @@ from recengine.data.sources import BatchSource, Source, open_source
 
 
 def import_rows(lease: Lease) -> None:
-    (_refresh if "source" in lease.job.request else _import_file)(lease)
+    if lease.job.result is not None:
+        import_staging.complete(lease, lease.job.result)
+    elif "source" in lease.job.request:
+        _refresh(lease)
+    else:
+        _import_file(lease)
 
 
 def _import_file(lease: Lease) -> None:
@@ -35,9 +40,10 @@ def _refresh(lease: Lease) -> None:
         types = request.known_types(session)
         earlier = import_records.last_place(session, source.feed)
     earlier = None if lease.job.request["full"] else earlier
+    address = source.address(lease.service.settings)
     since = earlier.bookmark["time"] if earlier else None
     try:
-        with remote_postgres.reading(source.address, selection, since) as rows:
+        with remote_postgres.reading(address, selection, since) as rows:
             refresh = Refresh(rows, bool(selection.order), earlier)
             batches = BatchSource(rows.schema.names, refresh.batches(), request.read_options())
             read = _read(batches, request.kind, types)
