@@ -8,6 +8,7 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.api.stopping import STOPPING
 from app.infra import metrics
 from app.infra.logs import request_id
 
@@ -71,6 +72,8 @@ def _log(scope: Scope, route: str, status: int, seconds: float) -> None:
     is_refused = status >= 400 or scope.get("location", b"").startswith(b"/ui/sign-in")
     is_change = route.startswith(_SET_UP) and not (is_read or is_refused)
     level = _LEVELS.get(status, logging.INFO if is_change else logging.DEBUG)
+    if route == "/ready" and STOPPING.is_set():  # as it should be
+        level = logging.DEBUG
     fields = {"method": method, "route": route, "status": status, "seconds": round(seconds, 4)}
     if is_change and (dataset := scope.get("path_params", {}).get("dataset")):
         fields["dataset"] = dataset
