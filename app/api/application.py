@@ -26,8 +26,10 @@ from app.api.management import (
 from app.api.observing import observed
 from app.api.recombee.endpoint import RecombeeEndpoint
 from app.api.recombee.openapi import describe_routes
+from app.infra.heap import share_one_heap
 from app.infra.logs import configure_logging
 from app.infra.metrics import counting
+from app.infra.repeating import repeating
 from app.infra.settings import Settings
 from app.services.datasets import OWN_PATHS
 from app.services.readiness import Readiness
@@ -37,6 +39,7 @@ from app.web.application import create_dashboard
 from recengine.parallel.pool import single_threaded_blas
 
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # a few groups of requests; Python's own is 700 or 2,000
+_TIDY_SECONDS = 5
 _DESCRIPTION = (
     "Upload interactions, tune a model and get recommendations. Send the API key, or a dataset's "
     "private token, as `Authorization: Bearer KEY`."
@@ -53,6 +56,7 @@ class _Management(FastAPI):
 def create_app() -> ASGIApp:
     """The schema must be up to date; `recengine serve` sees to that."""
     configure_logging()
+    share_one_heap()
     settings = Settings.from_environment()
     api_key = settings.resolve_api_key()
     service, keys = Service(settings), Keys(api_key)
@@ -61,12 +65,11 @@ def create_app() -> ASGIApp:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         stopping.notice_signals()
-        impressions.start()
         gc.freeze()  # or every full collection would walk all imported modules, stalling requests
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        with single_threaded_blas(), counting():
+        tidying = repeating(service.memory.tidy, _TIDY_SECONDS)
+        with single_threaded_blas(), counting(), impressions.storing(), tidying:
             yield
-        impressions.stop()
         service.database.close()
 
     management = _Management(

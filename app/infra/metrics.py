@@ -9,12 +9,14 @@ import os
 import threading
 from bisect import bisect_right
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import TypeVar
 
 import prometheus_client as prometheus
 from prometheus_client.multiprocess import MultiProcessCollector
+
+from app.infra.repeating import repeating
 
 T = TypeVar("T")
 
@@ -86,20 +88,8 @@ def _hand_over() -> None:
             )
 
 
-@contextmanager
-def counting() -> Iterator[None]:
-    stopped = threading.Event()
-
-    def keep_handing_over() -> None:
-        while not stopped.wait(_HAND_OVER_SECONDS):
-            _hand_over()
-
-    threading.Thread(target=keep_handing_over, daemon=True).start()
-    try:
-        yield
-    finally:
-        stopped.set()
-        _hand_over()
+def counting() -> AbstractContextManager[None]:
+    return repeating(_hand_over, _HAND_OVER_SECONDS)
 
 
 def counted() -> Iterable[prometheus.Metric]:

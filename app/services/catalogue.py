@@ -21,6 +21,7 @@ _ROWS = pa.schema(
     {"key": pa.int32(), "id": pa.string(), "properties": pa.large_string(), "revision": pa.int64()}
 )
 _PARSED_AT_ONCE = 20_000
+_BYTES_A_ROW = 150  # mostly its id as a Python string, and in a dictionary
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,16 @@ class Catalogue:
 
     def __len__(self) -> int:
         return len(self.alive)
+
+    @property
+    def nbytes(self) -> int:
+        return self._column_bytes + self.table.cache.nbytes
+
+    @cached_property
+    def _column_bytes(self) -> int:
+        """With the forms that lookups and ReQL will make of them."""
+        columns = self.ids.ids, *self.properties.columns.values()
+        return int(2 * sum(column.nbytes for column in columns) + _BYTES_A_ROW * len(self))
 
     @cached_property
     def table(self) -> Table:
@@ -54,6 +65,7 @@ class Catalogue:
             (side.plural, session.key),
             lambda known: known._reflects(session),
             lambda known: cls.load(session, side, known),
+            lambda known: [known],
         )
         return catalogue
 

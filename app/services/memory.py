@@ -2,14 +2,16 @@
 
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import psutil
 
+from app.infra import heap
 from app.infra.event_loop import leave_loop
 
 T = TypeVar("T")
@@ -26,28 +28,38 @@ def machine_memory() -> int:
     return int(min(limits))
 
 
+class Part(Protocol):
+    """Something large that a value holds. Values may share one, which then counts once."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+
 @dataclass
 class _Slot:
     value: Any = None
     used_at: float = 0
-    size: int = 0
+    parts: Sequence[Part] = ()
     lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Memory:
     def __init__(self, budget: int | None = None) -> None:
-        """The budget is in bytes, and is shared by the values that state their size."""
-        self._budget = machine_memory() // 4 if budget is None else budget
-        self._slots: dict[Hashable, _Slot] = {}
+        """The budget is in bytes, and is shared by the values that state their parts."""
+        self.budget = machine_memory() // 4 if budget is None else budget
+        self._slots: dict[Any, _Slot] = {}
 
     def get(
         self,
         name: Hashable,
         is_fresh: Callable[[T], bool],
         build: Callable[[T | None], T],
-        size_of: Callable[[T], int] | None = None,
+        parts_of: Callable[[T], Sequence[Part]] | None = None,
     ) -> T:
-        """The remembered value, or else one built from it by one thread while the others wait."""
+        """The remembered value, or else one built from it by one thread while the others wait.
+
+        The name of a value with parts is a tuple that starts with its kind and its dataset.
+        """
         slot = self._slots.get(name) or self._slots.setdefault(name, _Slot())
         slot.used_at = time.monotonic()
         value: T | None = slot.value
@@ -58,19 +70,37 @@ class Memory:
             value = slot.value
             if value is None or not is_fresh(value):
                 value = slot.value = build(value)
-                if size_of is not None:
-                    slot.size = size_of(value)
-                    self._make_room(slot)
+                if parts_of is not None:
+                    slot.parts = parts_of(value)
+                    self._make_room(name)
             return value
 
-    def _make_room(self, newest: _Slot) -> None:
-        """The least recently used go first. The newest stays, even if it is too large alone."""
-        sized = [(name, slot) for name, slot in list(self._slots.items()) if slot.size]
-        excess = sum(slot.size for _, slot in sized) - self._budget
-        for name, slot in sorted(sized, key=lambda pair: pair[1].used_at):
-            if excess > 0 and slot is not newest:
-                self._slots.pop(name, None)
-                excess -= slot.size
+    def _make_room(self, newest: Any) -> None:
+        """Other datasets' values go first, and then this one's other models.
+
+        The rest stays even if it is too large, or each request would load again what the one before
+        had pushed out.
+        """
+        slots = self._by_last_use()
+        self._shrink(slots, lambda name: name[1] != newest[1])
+        alike = {name: slot for name, slot in slots.items() if name[:2] == newest[:2]}
+        self._shrink(alike, lambda name: name != newest)
+
+    def _by_last_use(self) -> dict[Any, _Slot]:
+        weighed = [(name, slot) for name, slot in list(self._slots.items()) if slot.parts]
+        return dict(sorted(weighed, key=lambda pair: pair[1].used_at))
+
+    def _shrink(self, slots: dict[Any, _Slot], may_go: Callable[[Any], bool]) -> None:
+        """Until these slots fit the budget."""
+        held = {name: {id(part): part for part in slot.parts} for name, slot in slots.items()}
+        sizes = {id_: part.nbytes for parts in held.values() for id_, part in parts.items()}
+        holders = Counter(id_ for parts in held.values() for id_ in parts)
+        excess = sum(sizes.values()) - self.budget
+        for name, parts in held.items():
+            if excess > 0 and may_go(name):
+                self.forget(name)
+                holders.subtract(parts.keys())
+                excess -= sum(sizes[id_] for id_ in parts if not holders[id_])
 
     def peek(self, name: Hashable) -> Any:
         """The value or None. This does not count as a use."""
@@ -88,4 +118,11 @@ class Memory:
         """This is how deleted datasets and unused models leave memory."""
         for name, slot in list(self._slots.items()):
             if slot.used_at < time.monotonic() - seconds:
-                self._slots.pop(name, None)
+                self.forget(name)
+
+    def tidy(self) -> None:
+        """Call it every few seconds: caches within the values fill after these were weighed."""
+        self.forget_idle()
+        if slots := self._by_last_use():
+            self._make_room(next(reversed(slots)))
+        heap.release_unused()

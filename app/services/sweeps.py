@@ -42,6 +42,12 @@ def span_from(session: Session, column: Column[Any], first: int, rows: int | Non
     return Span(first, LAST_KEY if last is None else last)
 
 
+def span_to(session: Session, column: Column[Any], last: int) -> Span:
+    """For walking backwards."""
+    behind = select(column).where(Span(0, last).of(session, column)).order_by(column.desc())
+    return Span(session.execute(behind.offset(_ROWS_A_CHUNK).limit(1)).scalar() or 0, last)
+
+
 def sweep(
     writing: Writing,
     column: Column[Any],

@@ -28,11 +28,16 @@ class CooccurrenceScorer(Scorer):
     @classmethod
     def of(cls, liked: Pairs) -> Self:
         item_likes = np.bincount(liked.columns, minlength=liked.width)
-        weights = 1 / np.sqrt(
-            liked.lengths[liked.rows] * item_likes[liked.columns], dtype=np.float32
-        )
-        by_user = Pairs(liked.offsets, liked.columns, weights, liked.width).to_matrix()
+        weights = liked.spread(liked.lengths)
+        weights *= item_likes.astype(np.float32)[liked.columns]
+        np.reciprocal(np.sqrt(weights, weights), weights)
+        by_user = liked.with_strengths(weights).to_matrix()
         return cls(by_user, by_user.T.tocsr())
+
+    @property
+    def nbytes(self) -> int:
+        sides = self.by_user, self.by_item
+        return sum(side.data.nbytes + side.indices.nbytes + side.indptr.nbytes for side in sides)
 
     def score_items(self, histories: Histories) -> Array:
         return _scores(histories.liked.to_matrix() @ self.by_item @ self.by_user)

@@ -92,8 +92,9 @@ def test_a_model_that_cannot_be_loaded_is_not_served_until_it_can(shop, monkeypa
 
 def test_models_load_when_asked_for_and_the_least_used_leave_a_full_memory(shop):
     stored = [shop.train() for _ in range(3)]
-    size = shop.do(lineups.items_by_model, stored[0]).estimate_bytes()
-    tight, tiny = (elsewhere(shop, model_memory_bytes=n) for n in (int(2.5 * size), 1))
+    items = shop.do(lineups.items_by_model, stored[0])
+    room = int(2.5 * (items.nbytes + items.lineup.nbytes) + items.lineup.catalogue.nbytes)
+    tight, tiny = (elsewhere(shop, model_memory_bytes=n) for n in (room, 1))
     assert in_memory(tight, *stored) == [False] * 3
     for number in (0, 1, 0, 2):
         for process in (tight, tiny):

@@ -30,10 +30,14 @@ def _load(session: Session) -> ItemLineup | None:
     scorer = ProfileScorer(
         pipeline=pipeline, is_cold=np.ones(len(keys), bool), features=features.unit_rows()
     )
-    return ItemLineup(Lineup.of(catalogue, keys, np.zeros(len(keys))), Shortlister(scorer), None)
+    lineup = Lineup.of(catalogue, keys, np.zeros(len(keys)))
+    size = features.dense.nbytes + 2 * features.tokens.data.nbytes  # and as much for their columns
+    return ItemLineup(lineup, Shortlister(scorer), None, scorer_bytes=size)
 
 
-content_lineup = Lagging(_load, lambda state: state.items_revision).current
+content_lineup = Lagging(
+    _load, lambda state: state.items_revision, lambda items: items.parts() if items else ()
+).current
 
 
 def content_shortlist(

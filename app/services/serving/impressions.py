@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections import defaultdict, deque
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from sqlalchemy import Row, select, update
 
 from app.errors import UnavailableError
 from app.infra.database import Query
+from app.infra.repeating import repeating
 from app.infra.tables import impressions, users
 from app.services.experiments import tallies
 from app.services.experiments.design import Place
@@ -63,15 +64,9 @@ class ImpressionLog:
         self._buffer: deque[Impression] = deque(maxlen=_MOST_BUFFERED)
         self._being_written: list[Impression] = []
         self._flushing = threading.Lock()
-        self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._keep_flushing, daemon=True)
 
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        self._stopped.set()
-        self._thread.join()
+    def storing(self) -> AbstractContextManager[None]:
+        return repeating(self._try_flushing, _FLUSH_SECONDS)
 
     def add(
         self,
@@ -148,18 +143,14 @@ class ImpressionLog:
                     _write(session, own)
                 self._being_written = [i for i in self._being_written if i.dataset != dataset]
 
-    def _keep_flushing(self) -> None:
-        is_last = False
-        while not is_last:
-            is_last = self._stopped.wait(_FLUSH_SECONDS)
-            try:
-                self.flush()
-            except UnavailableError:
-                continue  # they stay in memory for the next try
-            except Exception:
-                logger.exception("%d impressions could not be stored", len(self._being_written))
-                self._being_written = []
-            self._service.memory.forget_idle()
+    def _try_flushing(self) -> None:
+        try:
+            self.flush()
+        except UnavailableError:
+            pass  # they stay in memory for the next try
+        except Exception:
+            logger.exception("%d impressions could not be stored", len(self._being_written))
+            self._being_written = []
 
 
 def _write(session: Session, batch: list[Impression]) -> None:

@@ -2,12 +2,13 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from app.errors import ServiceError
+from app.services.memory import Part
 from app.services.service import Service, Session, State
 
 T = TypeVar("T")
@@ -38,6 +39,7 @@ class Lagging(Generic[T]):
     load: Callable[[Session], T]
     revision: Callable[[State], int]
     """The change counter of what `load` reads."""
+    parts_of: Callable[[T], Sequence[Part]]
 
     def current(self, session: Session, may_wait: bool = False) -> T:
         def is_fresh(known: _Loaded[T]) -> bool:
@@ -56,7 +58,9 @@ class Lagging(Generic[T]):
             started, state = time.monotonic(), session.state
             return _Loaded(self.load(session), state, time.monotonic() - started, time.monotonic())
 
-        return session.service.memory.get((self, session.key), is_fresh, build).value
+        return session.service.memory.get(
+            (self, session.key), is_fresh, build, lambda known: self.parts_of(known.value)
+        ).value
 
     def _refresh(self, service: Service, dataset: int) -> None:
         try:

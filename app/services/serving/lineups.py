@@ -8,6 +8,7 @@ import numpy as np
 from app.services import image_vectors, models
 from app.services.catalogue import Catalogue
 from app.services.entities import ITEMS, USERS, values_of
+from app.services.memory import Part
 from app.services.service import Service, Session
 from app.services.serving.audience import AUDIENCE, Audience
 from app.services.serving.histories import LiveHistory
@@ -23,7 +24,7 @@ from recengine.scoring.shortlists import Shortlister, shortlister_for
 _UNMET_POPULARITY = 1e-12
 _UNLIKED_POPULARITY = 1e-15
 _REARRANGED_KEPT = 16
-_BYTES_AN_ITEM = 200  # its places in the lineup, and its id in a dictionary
+_NEIGHBOUR_BYTES, _MOST_NEIGHBOUR_BYTES = 1000, 50_000_000  # what a shortlister comes to remember
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,12 @@ class Lineup:
         filling = np.r_[np.maximum(popularity, _UNLIKED_POPULARITY), recency].astype(np.float32)
         return cls(catalogue, len(scored_keys), keys, alive, filling, positions)
 
+    @property
+    def nbytes(self) -> int:
+        rearranged = (array for pair in list(self._rearranged.values()) for array in pair)
+        arrays = self.keys, self.alive, self.popularity, self._positions, *rearranged
+        return sum(array.nbytes for array in arrays)
+
     def positions_of(self, keys: Array) -> Array:
         """-1 for a key that is deleted, or newer than this catalogue."""
         positions: Array = self._positions.take(keys, mode="clip")
@@ -82,13 +89,20 @@ class ItemLineup:
     model: Model | None
     """With the items that it has been told of since training."""
     audience: Audience | None = None
-    file_bytes: int = 0
+    scorer_bytes: int = 0
+    """A model's file is mapped whole."""
 
-    def estimate_bytes(self) -> int:
-        """The file is mapped whole. Factors are also kept padded, sketched and as directions."""
+    def parts(self) -> list[Part]:
+        own: list[Part] = [self, self.lineup, self.lineup.catalogue]
+        return own if self.audience is None else [*own, self.audience]
+
+    @property
+    def nbytes(self) -> int:
+        """Factors are also kept padded, sketched and as directions."""
         scorer = self.shortlister.scorer
         derived = 3 * scorer.item_factors.nbytes if isinstance(scorer, FactorScorer) else 0
-        return int(self.file_bytes + derived + _BYTES_AN_ITEM * len(self.lineup.keys))
+        neighbours = min(_NEIGHBOUR_BYTES * self.lineup.scored, _MOST_NEIGHBOUR_BYTES)
+        return int(self.scorer_bytes + derived + neighbours)
 
     def history_of(self, session: Session, live: LiveHistory) -> Histories:
         positions = self.lineup.positions_of(live.item_keys)
@@ -125,7 +139,7 @@ def items_by_model(session: Session, model_id: str) -> ItemLineup:
         else:
             since, size, model = (
                 known.lineup.catalogue.state.revision,
-                known.file_bytes,
+                known.scorer_bytes,
                 known.model,
             )
         if model.uses_content:
@@ -135,13 +149,13 @@ def items_by_model(session: Session, model_id: str) -> ItemLineup:
         else:
             shortlister = shortlister_for(model.scorer)
         lineup = Lineup.of(catalogue, catalogue.ids.find_all(model.items), model.popularity)
-        return ItemLineup(lineup, shortlister, model, file_bytes=size)
+        return ItemLineup(lineup, shortlister, model, scorer_bytes=size)
 
     return session.service.memory.get(
         name_of(session.key, model_id),
         lambda known: _is_recent(known.lineup, catalogue),
         build,
-        ItemLineup.estimate_bytes,
+        ItemLineup.parts,
     )
 
 
@@ -167,6 +181,7 @@ def items_without_model(session: Session) -> ItemLineup:
         ("no model", session.key),
         lambda known: known.audience is audience and _is_recent(known.lineup, catalogue),
         build,
+        ItemLineup.parts,
     )
 
 
@@ -179,4 +194,5 @@ def users_by_activity(session: Session) -> tuple[Lineup, Audience]:
             Lineup.of(catalogue, np.arange(len(audience.activity)), audience.activity),
             audience,
         ),
+        lambda known: [*known, catalogue],
     )
