@@ -47,12 +47,17 @@ def _tidy_this_machine(service: Service) -> None:
     service.artifacts.tidy_this_machine()
 
 
+def _trim_log(service: Service) -> None:
+    service.database.dialect.trim_log()
+
+
 # Each row has its own thread, so a long purge never delays a job's recovery.
 _SCHEDULE: list[tuple[float, list[Chore]]] = [
     (1, [_recover_jobs]),
     (1, [send_due_webhooks]),
     (2, [cleanup.purge_deleted_datasets, cleanup.discard_abandoned_imports]),
     (5, [image_vectors.submit_due_embeddings, freshness.submit_due_jobs]),
+    (5, [_trim_log]),
     (60, [purge_deleted_experiments, webhooks.delete_old_deliveries, pending.apply_abandoned]),
     (60, [_tidy_this_machine, expiry.delete_unneeded_files, cleanup.expire_impressions]),
     (600, [import_records.settle_old_imports, expiry.expire_models]),

@@ -42,6 +42,7 @@ class Database:
             *self.dialect.outages,
             sqlalchemy.exc.OperationalError,
             sqlalchemy.exc.InterfaceError,
+            sqlalchemy.exc.InternalError,
             sqlalchemy.exc.TimeoutError,
             filelock.Timeout,
         )
@@ -133,9 +134,10 @@ def _url_of(settings: Settings) -> URL:
     except (sqlalchemy.exc.ArgumentError, ValueError):
         url = URL.create("unreadable")
     is_in_memory = url.get_backend_name() == "sqlite" and url.database in (None, "", ":memory:")
-    if url.get_backend_name() not in DIALECTS or is_in_memory:
+    # The rest of a password would be taken for the host, and appear in the log.
+    if url.get_backend_name() not in DIALECTS or is_in_memory or "@" in (url.host or ""):
         raise InvalidInputError(
             "RECENGINE_DATABASE_URL must be postgresql://user:password@host/name "
-            "or sqlite:////path/to/file."
+            "or sqlite:////path/to/file. In a password, write @ as %40 and % as %25."
         )
     return url

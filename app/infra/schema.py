@@ -51,6 +51,9 @@ def upgrade(connection: Connection, version: str) -> None:
 def migrate(database: Database) -> str:
     """Returns the schema's version. Any number of processes may call this at once."""
     newest = _versions()[0]
+    with database.connect() as connection:
+        if version_of(connection) == newest:  # a start should not wait for a long write
+            return newest
     with database.writing() as connection:
         database.dialect.lock_schema(connection)
         if version_of(connection) != newest:

@@ -143,8 +143,9 @@ class Lease:
         job_records.end(session, self.job, "succeeded", result=result, progress=1)
 
     def fail(self, error: str) -> None:
+        storable = error.replace("\0", "").encode(errors="replace").decode()
         with suppress(LeaseLostError), self.writing(changes_data=False) as session:
-            job_records.end(session, self.job, "failed", error=error.replace("\0", ""))
+            job_records.end(session, self.job, "failed", error=storable)
 
     def release(self, crashed: bool) -> None:
         """Queue the job again. Whatever keeps crashing is failed, or it would run for ever."""

@@ -4,6 +4,7 @@ Connections are in autocommit mode, so a single read costs one round trip; `Data
 transactions itself.
 """
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,13 +13,21 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from pydantic_core import to_jsonable_python
 from sqlalchemy import ColumnElement, Connection, Engine
 
 from recengine.arrays import Array
 
 EVENT = np.dtype([("items", "i4"), ("values", "f4"), ("kinds", "i1"), ("times", "i8")])
 
-ENGINE_OPTIONS: dict[str, Any] = {"isolation_level": "AUTOCOMMIT", "hide_parameters": True}
+WAIT_SECONDS = 30
+"""How long a write waits for its turn."""
+ENGINE_OPTIONS: dict[str, Any] = {
+    "isolation_level": "AUTOCOMMIT",
+    "hide_parameters": True,
+    # Python's own would write NaN, which PostgreSQL refuses and SQLite cannot read back.
+    "json_serializer": lambda value: json.dumps(to_jsonable_python(value, inf_nan_mode="null")),
+}
 
 FROM_USERS = "FROM users WHERE dataset = :dataset AND source <= :published"
 FROM_EVENTS = "FROM events WHERE dataset = :dataset AND source <= :published"
@@ -69,7 +78,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def lock_schema(self, connection: Connection) -> None:
-        """Keep other processes from migrating until this write transaction ends."""
+        """Keep other processes from migrating until this write transaction ends, however long."""
 
     @abstractmethod
     def guide_planner(self, connection: Connection) -> None:
@@ -102,6 +111,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def set_last_key(self, connection: Connection, table: str, column: str, key: int) -> None: ...
+
+    @abstractmethod
+    def trim_log(self) -> None:
+        """Keep the write-ahead log from growing without end. Call it every few seconds."""
 
     @abstractmethod
     def notice_growth(self, connection: Connection, is_loaded: bool) -> None:

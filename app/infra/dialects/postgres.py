@@ -1,5 +1,6 @@
 """PostgreSQL, through psycopg2."""
 
+import hashlib
 import io
 import re
 import tempfile
@@ -10,19 +11,39 @@ import numpy as np
 import psycopg2
 import pyarrow as pa
 import pyarrow.csv
-from sqlalchemy import URL, Connection, Double, create_engine, func
+from sqlalchemy import URL, Connection, Double, create_engine, event, func
 
 from app.infra.dialects.base import (
     ENGINE_OPTIONS,
     EVENT,
     FROM_EVENTS,
     FROM_USERS,
+    WAIT_SECONDS,
     Dialect,
     Insertion,
 )
 from recengine.arrays import Array
+from recengine.errors import InvalidInputError
 
 _NAMED = re.compile(r":(\w+)")
+# Either side finds out that the other's host has gone: the system's own keepalives take two hours.
+_CLIENT_OPTIONS = {
+    "client_encoding": "utf8",
+    "connect_timeout": "3",
+    "tcp_user_timeout": "5000",
+    "keepalives_idle": "3",
+    "keepalives_interval": "1",
+}
+_SESSION_OPTIONS = {
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "3",
+    "tcp_keepalives_count": "3",
+    "lock_timeout": f"{WAIT_SECONDS}s",
+    "extra_float_digits": "3",  # some hosted servers round by default
+    # Left to itself, PostgreSQL would plan a statement anew for each length of an array.
+    "plan_cache_mode": "force_generic_plan",
+}
+_OLDEST_VERSION = 120_000  # for generated columns
 _LARGE_TABLES = (
     *("events", "impressions", "items", "participants"),
     *("property_changes", "repeats", "responses", "users"),
@@ -39,32 +60,49 @@ _PACKED_EVENT = np.dtype([("items", ">i4"), ("values", ">f8"), ("kinds", ">i2"),
 
 
 class Postgres(Dialect):
-    begin_write = "BEGIN"
+    # A frozen process would otherwise keep its dataset's turn for ever.
+    begin_write = (
+        "BEGIN ISOLATION LEVEL READ COMMITTED; "
+        "SET LOCAL idle_in_transaction_session_timeout = '60s'"
+    )
     begin_snapshot = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
     now = func.date_part("epoch", func.clock_timestamp(), type_=Double)
-    outages = (psycopg2.OperationalError, psycopg2.InterfaceError)
+    # The last is what a write gets from a server that a failover has made read-only.
+    outages = (psycopg2.OperationalError, psycopg2.InterfaceError, psycopg2.InternalError)
     bulk_writers = 2
     _skip_syncing, _resume_syncing = "SET synchronous_commit = off", "RESET synchronous_commit"
 
     def __init__(self, url: URL) -> None:
-        defaults = {"connect_timeout": "3", "tcp_user_timeout": "5000", "client_encoding": "utf8"}
         self.engine = create_engine(
-            url.set(drivername="postgresql+psycopg2", query=defaults | dict(url.query)),
+            url.set(drivername="postgresql+psycopg2", query=_CLIENT_OPTIONS | dict(url.query)),
             pool_pre_ping=True,
             pool_size=10,
             max_overflow=10,
             pool_timeout=10,
             **ENGINE_OPTIONS,
         )
+        event.listen(self.engine, "connect", self._configure)
+
+    @staticmethod
+    def _configure(connection: Any, _record: Any) -> None:
+        """By statements, since PgBouncer refuses these as options of the connection."""
+        encoding = connection.get_parameter_status("server_encoding")
+        if connection.server_version < _OLDEST_VERSION or encoding not in ("UTF8", "SQL_ASCII"):
+            raise InvalidInputError(
+                "Use PostgreSQL 12 or later, and a database created with ENCODING 'UTF8'. This is "
+                f"version {connection.server_version // 10_000}, with {encoding}."
+            )
+        settings = (f"SET {name} = '{value}'" for name, value in _SESSION_OPTIONS.items())
+        connection.cursor().execute("; ".join(settings))
 
     @staticmethod
     def run_repeated(connection: Connection, sql: str, values: dict[str, Any]) -> Any:
         cursor, prepared = connection.connection.cursor(), connection.info
         if sql not in prepared:
-            names, handle = list(dict.fromkeys(_NAMED.findall(sql))), f"q{len(prepared)}"
+            names = list(dict.fromkeys(_NAMED.findall(sql)))
+            # If a pooler shares sessions, a mere number could name another client's statement.
+            handle = f"q{hashlib.sha256(sql.encode()).hexdigest()[:24]}"
             numbered = _NAMED.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
-            # Left to itself, PostgreSQL would plan a statement anew for each length of an array.
-            cursor.execute("SET plan_cache_mode = force_generic_plan")
             cursor.execute(f"PREPARE {handle} AS {numbered}")
             prepared[sql] = f"EXECUTE {handle}({', '.join(f'%({name})s' for name in names)})"
         cursor.execute(prepared[sql], values)
@@ -82,7 +120,10 @@ class Postgres(Dialect):
         ]
 
     def lock_schema(self, connection: Connection) -> None:
-        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('recengine schema'))")
+        connection.exec_driver_sql(
+            "SET LOCAL lock_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0; "
+            "SELECT pg_advisory_xact_lock(hashtext('recengine schema'))"
+        )
 
     def guide_planner(self, connection: Connection) -> None:
         """With statistics on the column, a dataset that is newer than they are would seem empty."""
@@ -151,6 +192,9 @@ class Postgres(Dialect):
     def set_last_key(self, connection: Connection, table: str, column: str, key: int) -> None:
         setting = "SELECT setval(pg_get_serial_sequence(%s, %s), %s)"
         connection.exec_driver_sql(setting, (table, column, key))
+
+    def trim_log(self) -> None:
+        """The server sees to it."""
 
     def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
         """Until autovacuum gets to it, the planner would think the tables small. Worse, requests

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,16 @@ from app.infra.dialects.base import (
     EVENT,
     FROM_EVENTS,
     FROM_USERS,
+    WAIT_SECONDS,
     Dialect,
     Insertion,
 )
 from recengine.arrays import Array
+from recengine.errors import InvalidInputError
 
-_WAIT_SECONDS = 30
+_OLDEST_VERSION = (3, 35)  # for RETURNING
+_LOG_BYTES = 64 << 20
+_SECONDS_FOR_READERS = 0.25
 _INSERTED_ROWS = 100
 _FETCHED_ROWS = 20_000
 
@@ -66,14 +70,23 @@ class Sqlite(Dialect):
     _skip_syncing, _resume_syncing = "PRAGMA synchronous = NORMAL", "PRAGMA synchronous = FULL"
 
     def __init__(self, url: URL) -> None:
-        path = Path(url.database or "")
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise InvalidInputError(
+                f"This Python has SQLite {sqlite3.sqlite_version}, and 3.35 or later is needed. "
+                "Use another Python, or give RECENGINE_DATABASE_URL a PostgreSQL database."
+            )
+        self._path = path = Path(url.database or "")
+        if not path.parent.is_dir():
+            raise InvalidInputError(
+                f"There is no folder {path.parent} for the database. Create it."
+            )
         path.touch(mode=0o600)
         # SQLite's own waiting backs off to 100 ms a try, so a busy import would starve other writers.
-        self._turn = FileLock(f"{path}.lock", timeout=_WAIT_SECONDS, poll_interval=0.002)
+        self._turn = FileLock(f"{path}.lock", timeout=WAIT_SECONDS, poll_interval=0.002)
         self.engine = create_engine(
             url,
             max_overflow=-1,
-            connect_args={"timeout": _WAIT_SECONDS, "check_same_thread": False},
+            connect_args={"timeout": WAIT_SECONDS, "check_same_thread": False},
             **ENGINE_OPTIONS,
         )
         event.listen(self.engine, "connect", self._configure)
@@ -86,7 +99,7 @@ class Sqlite(Dialect):
             "synchronous = FULL",
             "cache_size = -32768",
             "mmap_size = 2147418112",  # every commit empties the other connections' caches
-            "journal_size_limit = 67108864",
+            f"journal_size_limit = {_LOG_BYTES}",
         ):
             connection.execute(f"PRAGMA {pragma}")
 
@@ -169,6 +182,13 @@ class Sqlite(Dialect):
     def set_last_key(self, connection: Connection, table: str, column: str, key: int) -> None:
         connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
         connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, key))
+
+    def trim_log(self) -> None:
+        """SQLite starts it anew only at a moment with no reader, which a busy service never has."""
+        log = Path(f"{self._path.resolve()}-wal")
+        if log.exists() and log.stat().st_size > _LOG_BYTES:
+            with self._turn, closing(sqlite3.connect(self._path, _SECONDS_FOR_READERS)) as own:
+                own.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def notice_growth(self, connection: Connection, is_loaded: bool) -> None:
         """Its statistics are fixed."""
