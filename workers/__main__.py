@@ -1,5 +1,6 @@
 """A worker: one job at a time in each lane, and a janitor."""
 
+import logging
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from recengine import RecengineError
 from workers import janitor
 from workers.jobs import Supervisor
 from workers.lanes import poll_table, work_on_rq
+
+logger = logging.getLogger("workers")
 
 
 def main() -> None:
@@ -30,16 +33,19 @@ def main() -> None:
 
     supervisors = [Supervisor(service, lane, stopping) for lane in LANES]
     is_embedded = not isinstance(service.queue, RedisQueue)
-    loops = [
-        (poll_table if is_embedded else work_on_rq, (supervisor,)) for supervisor in supervisors
-    ]
-    for target, arguments in (*loops, *janitor.loops(service, stopping)):
-        threading.Thread(target=target, args=arguments, daemon=True).start()
+    work = poll_table if is_embedded else work_on_rq
+    for supervisor in supervisors:
+        threading.Thread(target=work, args=(supervisor,), daemon=True).start()
+    janitor.start(service, stopping)
     if is_embedded:
         threading.Thread(target=stop_with_parent, daemon=True).start()
+    else:
+        logger.info("The worker has started, and waits for jobs")
     stopping.wait()
     for supervisor in supervisors:
         supervisor.close()
+    if not is_embedded:
+        logger.info("The worker has stopped")
 
 
 if __name__ == "__main__":

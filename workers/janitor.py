@@ -2,11 +2,10 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-from typing import Any
 
 from app.errors import ServiceError
-from app.infra.queue import LANES
 from app.services import (
     cleanup,
     expiry,
@@ -19,6 +18,7 @@ from app.services import (
     webhooks,
 )
 from app.services.experiments.records import purge_deleted_experiments
+from app.services.hands import Hand
 from app.services.leases import Lease
 from app.services.service import Service
 from workers.deliveries import send_due_webhooks
@@ -27,19 +27,26 @@ logger = logging.getLogger(__name__)
 
 Chore = Callable[[Service], None]
 
+_GRACE_SECONDS = 2
 
-def _recover_jobs(service: Service) -> None:
-    for lease in Lease.expired(service):
-        logger.warning("The worker of job %s has stopped answering", lease.job.id)
-        lease.release(crashed=True)
-    for hand in hands.Hand.expired(service):
-        logger.warning("A worker that helped with job %s has stopped answering", hand.job_id)
-        hand.release(crashed=True)
-    hands.invite_if_wanted(service)
-    for lane in LANES:
-        if service.queue.may_have_lost_messages(lane):
-            for job_id in jobs.ready_ids(service, lane):
-                service.queue.wake(lane, job_id)
+
+def recover_jobs(service: Service) -> None:
+    """A worker may only have been waiting for the database, so it gets a moment to renew its lease."""
+    if not (late := _expired(service)):
+        return
+    time.sleep(_GRACE_SECONDS)
+    for token, work in _expired(service).items():
+        if token in late:
+            logger.warning("A worker of job %s has stopped answering", work.job_id)
+            work.release(crashed=True)
+
+
+def _expired(service: Service) -> dict[str, Lease | Hand]:
+    found: list[Lease | Hand] = [*Lease.expired(service), *Hand.expired(service)]
+    return {work.token: work for work in found}
+
+
+def _note_worker_here(service: Service) -> None:
     service.queue.note_worker_here()
 
 
@@ -53,7 +60,8 @@ def _trim_log(service: Service) -> None:
 
 # Each row has its own thread, so a long purge never delays a job's recovery.
 _SCHEDULE: list[tuple[float, list[Chore]]] = [
-    (1, [_recover_jobs]),
+    (1, [recover_jobs]),
+    (1, [jobs.wake_ready, hands.invite_if_wanted, _note_worker_here]),
     (1, [send_due_webhooks]),
     (2, [cleanup.purge_deleted_datasets, cleanup.discard_abandoned_imports]),
     (5, [image_vectors.submit_due_embeddings, freshness.submit_due_jobs]),
@@ -77,5 +85,6 @@ def _repeat(
                 logger.exception("%s failed, and will be tried again", chore.__name__)
 
 
-def loops(service: Service, stopping: threading.Event) -> list[tuple[Any, tuple[Any, ...]]]:
-    return [(_repeat, (service, stopping, seconds, chores)) for seconds, chores in _SCHEDULE]
+def start(service: Service, stopping: threading.Event) -> None:
+    for row in _SCHEDULE:
+        threading.Thread(target=_repeat, args=(service, stopping, *row), daemon=True).start()

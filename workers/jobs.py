@@ -12,7 +12,7 @@ from pathlib import Path
 from app.errors import UnavailableError
 from app.infra.artifacts import job_folder
 from app.infra.logs import about_job
-from app.infra.queue import LANES, Lane
+from app.infra.queue import Lane
 from app.services import hands, jobs
 from app.services.hands import Hand
 from app.services.leases import Lease
@@ -122,10 +122,10 @@ class Supervisor:
                         # A child that notices by itself need not be replaced.
                         self._process.has_finished(_WATCH_SECONDS)
                         return False
-                    since = time.monotonic() - renewed_at
-                    if since > self.service.settings.lease_seconds / _RENEWALS_A_LEASE:
+                    now = time.monotonic()  # a renewal that had to wait counts from when it began
+                    if now > renewed_at + self.service.settings.lease_seconds / _RENEWALS_A_LEASE:
                         work.renew()
-                        renewed_at = time.monotonic()
+                        renewed_at = now
             return not self.stopping.is_set()
         finally:
             self._process.rest(start_again=not self.stopping.is_set())
@@ -146,6 +146,4 @@ class Supervisor:
         logger.info("Job %s %s", job.id, "was interrupted" if status == "lost" else status)
         if status != "lost":
             self.service.artifacts.discard_folder(job_folder(job.dataset, job.id))
-        for lane in LANES:
-            for ready in jobs.ready_ids(self.service, lane, job.dataset):
-                self.service.queue.wake(lane, ready)
+        jobs.wake_ready(self.service)

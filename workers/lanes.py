@@ -1,10 +1,10 @@
 """The two ways that a lane learns of jobs: from RQ, or by watching the jobs table."""
 
 import logging
-from contextlib import suppress
 
 import redis
-from rq import SimpleWorker
+from rq import Queue, SimpleWorker
+from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
 
@@ -36,6 +36,12 @@ class _LaneWorker(SimpleWorker):
     death_penalty_class = TimerDeathPenalty
     max_connection_wait_time = 5.0
 
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        """The message is dropped first: RQ would call a job of over seven minutes abandoned."""
+        self.connection.delete(job.key)
+        queue.intermediate_queue.remove(job.id)
+        job.perform()
+
     def _install_signal_handlers(self) -> None:
         """Signals belong to the main thread."""
 
@@ -45,17 +51,18 @@ class _LaneWorker(SimpleWorker):
 
 def _is_news(record: logging.LogRecord) -> bool:
     """RQ calls a lost Redis an unhandled exception, and says that the worker is quitting."""
-    return not (record.exc_info and isinstance(record.exc_info[1], redis.ConnectionError))
+    return not (record.exc_info and isinstance(record.exc_info[1], redis.RedisError))
 
 
 def work_on_rq(supervisor: Supervisor) -> None:
     """RQ's loop ends when Redis fails, so it is started again."""
     logging.getLogger("rq.worker").addFilter(_is_news)
     supervisor.adopt_thread()
+    reported = None
     while not supervisor.stopping.is_set():
         # A worker lengthens its connection's timeout, so it gets one of its own.
         queue = RedisQueue(supervisor.service.settings)
-        with suppress(redis.RedisError):
+        try:
             worker = _LaneWorker(
                 queue.of_lane(supervisor.lane),
                 connection=queue.redis,
@@ -63,5 +70,10 @@ def work_on_rq(supervisor: Supervisor) -> None:
                 worker_ttl=30,
             )
             worker.work(logging_level="WARNING")
+            reported = None
+        except redis.RedisError as error:
+            if type(error) is not reported:
+                logger.warning("The %s lane waits for Redis: %s", supervisor.lane, error)
+            reported = type(error)
         queue.redis.close()
         supervisor.stopping.wait(_RETRY_SECONDS)

@@ -23,10 +23,9 @@ LANES: tuple[Lane, ...] = ("imports", "models")
 
 _RUN_JOB = "workers.jobs.run_job"
 _LEND_HAND = "workers.jobs.lend_hand"
-_MESSAGE_OPTIONS = {"job_timeout": -1, "result_ttl": 0, "failure_ttl": 60}
 _ANY_WORKER = "recengine:any-worker"
 _WORKER_SECONDS = 30
-_NUDGE_SECONDS = 60
+_NUDGE_SECONDS = _FAILURE_SECONDS = 60
 _POLL_SECONDS = 0.05
 
 
@@ -41,8 +40,8 @@ def _nudge_key(name: str) -> str:
 class JobQueue:
     """The embedded runner watches the jobs table itself, and needs no messages."""
 
-    def wake(self, lane: Lane, job_id: str) -> None:
-        pass
+    def wake(self, lane: Lane, *job_ids: str) -> None:
+        """Send a message for each of these jobs that has none waiting."""
 
     def invite_hand(self) -> None:
         pass
@@ -53,9 +52,6 @@ class JobQueue:
     def wait_for_nudge(self, name: str, seconds: float) -> None:
         """It may also end sooner."""
         time.sleep(min(seconds, _POLL_SECONDS))
-
-    def may_have_lost_messages(self, lane: Lane) -> bool:
-        return False
 
     def note_worker_here(self) -> None:
         pass
@@ -71,9 +67,15 @@ class JobQueue:
 class RedisQueue(JobQueue):
     def __init__(self, settings: Settings) -> None:
         url = settings.redis_url.get_secret_value() if settings.redis_url else ""
+        self._is_failing = False
         try:
             self.redis = redis.Redis.from_url(
-                url, socket_connect_timeout=2, socket_timeout=5, retry=Retry(NoBackoff(), 1)
+                url,
+                socket_connect_timeout=2,
+                socket_timeout=5,
+                retry=Retry(NoBackoff(), 1),
+                # After a failover, only a new connection reaches the server that takes writes.
+                retry_on_error=[redis.ReadOnlyError],
             )
         except ValueError:
             raise InvalidInputError(
@@ -91,7 +93,7 @@ class RedisQueue(JobQueue):
         """One invitation is enough, since whoever takes it sends the next."""
         with suppress(redis.RedisError):
             if (invitations := self._named("hands")).is_empty():
-                invitations.enqueue(_LEND_HAND, **_MESSAGE_OPTIONS)
+                invitations.enqueue(_LEND_HAND, failure_ttl=_FAILURE_SECONDS)
 
     def nudge(self, name: str) -> None:
         key = _nudge_key(name)
@@ -108,21 +110,23 @@ class RedisQueue(JobQueue):
         except redis.RedisError:
             super().wait_for_nudge(name, seconds)
 
-    def wake(self, lane: Lane, job_id: str) -> None:
+    def wake(self, lane: Lane, *job_ids: str) -> None:
+        if not job_ids:
+            return
         try:
-            self._named(lane).enqueue(_RUN_JOB, job_id, **_MESSAGE_OPTIONS)
+            queue = self._named(lane)
+            waiting = set(queue.job_ids)
+            for job_id in (each for each in job_ids if each not in waiting):
+                queue.enqueue(_RUN_JOB, job_id, job_id=job_id, failure_ttl=_FAILURE_SECONDS)
         except redis.RedisError as error:
-            logger.warning("Job %s will start once Redis is back: %s", job_id, error)
-
-    def may_have_lost_messages(self, lane: Lane) -> bool:
-        """An empty queue cannot hold the message of a job that is ready and waiting."""
-        try:
-            return self._named(lane).is_empty()
-        except redis.RedisError:
-            return False
+            if not self._is_failing:
+                logger.warning("Jobs will start once Redis takes messages again: %s", error)
+            self._is_failing = True
+        else:
+            self._is_failing = False
 
     def note_worker_here(self) -> None:
-        """RQ's own heartbeat stops for as long as a job runs."""
+        """RQ's own heartbeat stops for as long as a job runs, so its list of workers will not do."""
         with suppress(redis.RedisError):
             for key in (_worker_key(), _ANY_WORKER):
                 self.redis.set(key, 1, ex=_WORKER_SECONDS)

@@ -34,7 +34,12 @@ _IMPORTED = (
     users.c.key,
     items.c.key,
 )
-_OF_EXPERIMENTS = (tables.participants.c.user_key, tables.responses.c.user_key)
+_OTHER_LARGE = (
+    impressions.c.id,
+    tables.image_vectors.c.item_key,
+    tables.participants.c.user_key,
+    tables.responses.c.user_key,
+)
 
 
 class _ImportStartedError(Exception):
@@ -93,7 +98,7 @@ def discard_abandoned_imports(service: Service) -> None:
 
 def purge_deleted_datasets(service: Service) -> None:
     for dataset in _dataset_keys(service, datasets.c.id.is_(None)):
-        for column in (*_IMPORTED, impressions.c.id, *_OF_EXPERIMENTS):
+        for column in (*_IMPORTED, *_OTHER_LARGE):
             start, is_done = None, False
             while not is_done:
                 with service.database.writing() as connection:

@@ -230,8 +230,7 @@ def submit_if_due(session: Session) -> str | None:
         if (due := planner.due()) is None:
             return None
         kind, trigger = due
-        job_id = jobs.add(session, kind, planner.request(kind), trigger=trigger)
-    session.service.queue.wake(jobs.lane_of(kind), job_id)  # now that it can be claimed
+        job_id = jobs.record(session, kind, planner.request(kind), trigger=trigger)
     logger.info("Job %s (%s) is due for %s: %s", job_id, kind, session.state.id, trigger)
     return job_id
 

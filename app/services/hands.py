@@ -6,8 +6,7 @@ After a write, each nudges the other: the job's worker under the job's id, a han
 """
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Row, delete, exists, func, insert, select, update
@@ -15,8 +14,8 @@ from sqlalchemy import Row, delete, exists, func, insert, select, update
 from app.infra.database import Query
 from app.infra.tables import hands, jobs, trials
 from app.services import jobs as job_records
-from app.services.leases import Lease, LeaseLostError, blame_trials
-from app.services.service import NoDatasetError, Service, Session
+from app.services.leases import Lease, LeaseLostError, blame_trials, late_rows, writing_to
+from app.services.service import Service
 from recengine.search.tasks import Task
 from recengine.search.trials import Trial
 
@@ -117,23 +116,20 @@ class Hand:
             joined_at=service.database.dialect.now,
             lease_ends_at=service.database.dialect.now + service.settings.lease_seconds,
         )
-        with suppress(LeaseLostError), _writing(service, job.dataset) as session:
+        with suppress(LeaseLostError), writing_to(service, job.dataset) as session:
             if session.execute(_OPEN_JOBS.where(jobs.c.id == job.id)).first():
                 return cls(service, session.execute(joining.returning(hands)).one())
         return None
 
     @classmethod
     def find(cls, service: Service, token: str) -> Self | None:
-        return next(iter(cls._where(service, hands.c.token == token)), None)
+        with service.database.connect() as connection:
+            row = connection.execute(select(hands).filter_by(token=token)).first()
+        return None if row is None else cls(service, row)
 
     @classmethod
     def expired(cls, service: Service) -> list[Self]:
-        return cls._where(service, hands.c.lease_ends_at < service.database.dialect.now)
-
-    @classmethod
-    def _where(cls, service: Service, condition: Any) -> list[Self]:
-        with service.database.connect() as connection:
-            return [cls(service, row) for row in connection.execute(select(hands).where(condition))]
+        return [cls(service, row) for row in late_rows(service, hands)]
 
     def request(self) -> dict[str, Any]:
         with self.service.database.connect() as connection:
@@ -176,7 +172,7 @@ class Hand:
 
     def report(self, slots: int, finished: Trial | None = None) -> None:
         """Both at once, so that a hand which is about to leave never looks free."""
-        with _writing(self.service, self.dataset) as session:
+        with writing_to(self.service, self.dataset) as session:
             session.execute(update(hands).where(self._is_own).values(slots=slots))
             if finished is not None:
                 outcome = {"status": finished.status, "record": finished.model_dump(mode="json")}
@@ -186,18 +182,9 @@ class Hand:
 
     def release(self, crashed: bool) -> bool:
         """Its trials go back to the job's worker. False if it had left already."""
-        with suppress(LeaseLostError), _writing(self.service, self.dataset) as session:
+        with suppress(LeaseLostError), writing_to(self.service, self.dataset) as session:
             if crashed:
                 blame_trials(session, *self._holds)
             session.execute(update(trials).where(*self._holds).values(hand=None, task=None))
             return bool(session.execute(delete(hands).where(self._is_own)).rowcount)
         return False
-
-
-@contextmanager
-def _writing(service: Service, dataset: int) -> Iterator[Session]:
-    try:
-        with service.open(dataset) as session, session.writing(changes_data=False):
-            yield session
-    except NoDatasetError:
-        raise LeaseLostError from None

@@ -142,4 +142,4 @@ def _submit_if_due(session: Session, since: int, network_of: Mapping[str, str]) 
         ):
             session.update(embedded_revision=seen.items_revision)
             if is_due and not jobs.has_unfinished(session, "embedding"):
-                jobs.add(session, "embedding", {"networks": networks, "since": since})
+                jobs.record(session, "embedding", {"networks": networks, "since": since})

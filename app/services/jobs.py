@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, ins
 
 from app.errors import ConflictError, NotFoundError, TooManyError
 from app.infra import logs
-from app.infra.queue import Lane
+from app.infra.queue import LANES, Lane
 from app.infra.tables import datasets, hands, jobs, trials
 from app.services import webhooks
 from app.services.service import Service, Session
@@ -32,6 +32,7 @@ IS_READY: ColumnElement[bool] = (jobs.c.status == "queued") & ~exists().where(
     _earlier.c.kind.in_(DATA_KINDS),
     _earlier.c.status.in_(UNFINISHED),
 )
+_READY = select(jobs.c.id, jobs.c.kind).where(IS_READY).order_by(jobs.c.number)
 HANDS = select(func.count()).where(hands.c.job == jobs.c.id).scalar_subquery()
 
 
@@ -53,13 +54,21 @@ def require_room(session: Session) -> None:
         )
 
 
-def add(
+def add(session: Session, kind: JobKind, request: dict[str, Any], job_id: str | None = None) -> str:
+    """Call it outside any transaction, since it then wakes a worker."""
+    job_id = record(session, kind, request, job_id)
+    session.service.queue.wake(lane_of(kind), job_id)
+    return job_id
+
+
+def record(
     session: Session,
     kind: JobKind,
     request: dict[str, Any],
     job_id: str | None = None,
     trigger: Trigger | None = None,
 ) -> str:
+    """A janitor wakes a worker for it within a second."""
     job_id = job_id or new_id()
     with session.writing(changes_data=False):
         require_room(session)
@@ -75,16 +84,19 @@ def add(
                 request_id=logs.request_id.get(),
             )
         )
-    session.service.queue.wake(lane_of(kind), job_id)
     return job_id
 
 
-def ready_ids(service: Service, lane: Lane, dataset: int | None = None) -> list[str]:
+def ready_ids(service: Service, lane: Lane) -> list[str]:
     """Oldest first."""
-    ready = select(jobs.c.id, jobs.c.kind).where(IS_READY).order_by(jobs.c.number)
     with service.database.connect() as connection:
-        rows = connection.execute(ready if dataset is None else ready.filter_by(dataset=dataset))
-        return [job_id for job_id, kind in rows if lane_of(kind) == lane]
+        return [job_id for job_id, kind in connection.execute(_READY) if lane_of(kind) == lane]
+
+
+def wake_ready(service: Service) -> None:
+    """For jobs that are queued again, or no longer wait for an import, or whose message was lost."""
+    for lane in LANES:
+        service.queue.wake(lane, *ready_ids(service, lane))
 
 
 def has_unfinished(session: Session, *kinds: str) -> bool:

@@ -7,8 +7,9 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 from cachetools import TTLCache, cached
-from sqlalchemy import Row, exists, func, insert, select, update
+from sqlalchemy import Row, Table, exists, func, insert, select, update
 
+from app.errors import UnavailableError
 from app.infra.tables import hands, jobs, trials
 from app.services import jobs as job_records
 from app.services.service import NoDatasetError, Service, Session
@@ -27,7 +28,7 @@ class LeaseLostError(Exception):
 
 class Lease:
     def __init__(self, service: Service, job: Row[Any]) -> None:
-        self.service, self.job, self.token = service, job, job.lease
+        self.service, self.job, self.job_id, self.token = service, job, job.id, job.lease
         self._is_held = (jobs.c.id == job.id) & (jobs.c.lease == job.lease)
         self._taken_at = self._clock()
         self._progress_at = 0.0
@@ -60,9 +61,7 @@ class Lease:
 
     @classmethod
     def expired(cls, service: Service) -> list[Self]:
-        late = jobs.c.status == "running", jobs.c.lease_ends_at < service.database.dialect.now
-        with service.database.connect() as connection:
-            return [cls(service, job) for job in connection.execute(select(jobs).where(*late))]
+        return [cls(service, job) for job in late_rows(service, jobs, jobs.c.status == "running")]
 
     def current_status(self) -> str:
         """The job's status, or "lost" if it is now another worker's."""
@@ -73,7 +72,7 @@ class Lease:
         return str(job.status)
 
     def must_stop(self) -> bool:
-        return self.current_status() in ("cancelled", "lost")
+        return self.current_status() not in ("running", "succeeded")
 
     @property
     def seconds_spent(self) -> float:
@@ -93,12 +92,17 @@ class Lease:
     def report_progress(self, share: float) -> None:
         if time.monotonic() > self._progress_at + _SECONDS_BETWEEN_PROGRESS:
             self._progress_at = time.monotonic()
-            self.update(jobs.c.progress < share, progress=round(share, 3))
+            self._report(jobs.c.progress < share, progress=round(share, 3))
 
     def report_activity(self, **changes: Any) -> None:
         if (activity := self._activity | changes) != self._activity:
             self._activity = activity
-            self.update(activity=activity)
+            self._report(activity=activity)
+
+    def _report(self, *conditions: Any, **values: Any) -> None:
+        """Hours of training must not be lost because the database was restarted meanwhile."""
+        with suppress(UnavailableError):
+            self.update(*conditions, **values)
 
     def update(self, *conditions: Any, **values: Any) -> None:
         with self.service.database.writing() as connection:
@@ -106,12 +110,9 @@ class Lease:
 
     @contextmanager
     def writing(self, changes_data: bool = True) -> Iterator[Session]:
-        try:
-            with self.service.open(self.job.dataset) as session, session.writing(changes_data):
-                self.require(session)
-                yield session
-        except NoDatasetError:
-            raise LeaseLostError from None
+        with writing_to(self.service, self.job.dataset, changes_data) as session:
+            self.require(session)
+            yield session
 
     def require(self, session: Session) -> None:
         """Call it while writing."""
@@ -165,6 +166,22 @@ class Lease:
                 session.execute(update(jobs).where(self._is_held).values(queued))
 
 
+@contextmanager
+def writing_to(service: Service, dataset: int, changes_data: bool = False) -> Iterator[Session]:
+    try:
+        with service.open(dataset) as session, session.writing(changes_data):
+            yield session
+    except NoDatasetError:
+        raise LeaseLostError from None
+
+
+def late_rows(service: Service, table: Table, *conditions: Any) -> list[Row[Any]]:
+    """Those whose leases have run out, at a moment when nothing keeps them from being renewed."""
+    late = select(table).where(table.c.lease_ends_at < service.database.dialect.now, *conditions)
+    with service.database.writing() as connection:
+        return list(connection.execute(late.with_for_update(skip_locked=True)))
+
+
 def blame_trials(session: Session, *conditions: Any) -> bool:
     """Count a crash against these trials, if they are running. Whether any was given up on."""
     running = *conditions, trials.c.status == "running"
@@ -188,10 +205,13 @@ def fair_share(service: Service, machine: str) -> Cores:
     has_trial = exists().where(trials.c.job == hands.c.job, trials.c.hand == hands.c.token)
     helping = select(func.count()).where(hands.c.machine == machine, has_trial)
     busy = select(leading.scalar_subquery() + helping.scalar_subquery())
+    share = usable_cores()
 
     @cached(TTLCache(1, ttl=0.5), lock=threading.Lock())
     def cores() -> int:
-        with service.database.connect() as connection:
-            return max(1, usable_cores() // max(1, int(connection.execute(busy).scalar_one())))
+        nonlocal share
+        with suppress(UnavailableError), service.database.connect() as connection:
+            share = max(1, usable_cores() // max(1, int(connection.execute(busy).scalar_one())))
+        return share
 
     return cores

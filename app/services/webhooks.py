@@ -61,8 +61,8 @@ def _refuse_private_address(service: Service, url: httpx.URL) -> None:
     except ImageError as error:
         if not error.is_passing:
             raise InvalidInputError(
-                f"The host {url.host!r} has a private address. Give a public one, or have the "
-                "service's RECENGINE_WEBHOOK_HOSTS name it."
+                f"The host {url.host!r} has a private address. Give a public one, or add "
+                f"{url.netloc.decode()} to the service's RECENGINE_WEBHOOK_HOSTS."
             ) from None
 
 

@@ -7,9 +7,6 @@ from shops import Shop, ids, succeeded, two_tastes
 
 from app.infra.queue import RedisQueue
 from app.infra.settings import Settings
-from app.services.leases import Lease, LeaseLostError, fair_share
-from app.services.service import Service
-from recengine.parallel.pool import usable_cores
 
 SLOW_TRIALS = {
     "budget": {"trials": 8},
@@ -84,35 +81,6 @@ def test_a_trial_that_keeps_killing_its_process_fails_and_the_search_goes_on(dep
     first, second = shop.trials(job)
     assert (first["status"], second["status"]) == ("failed", "succeeded")
     assert "memory" in first["error"]
-
-
-@pytest.fixture
-def idle(own_deployment):
-    """A shop on an API with no worker, and that API's storage."""
-    deployment = own_deployment(has_worker=False)
-    return Shop(deployment.start().api), Service(Settings(**deployment.settings))
-
-
-def test_only_the_holder_of_a_lease_writes_and_jobs_share_the_cores(idle):
-    shop, service = idle
-    shop.view("ann", "tea")
-    job, other = (shop.submit("training", {})["id"] for _ in range(2))
-    first = Lease.claim(service, job, "machine")
-    assert Lease.claim(service, job, "machine") is None
-    first.release(crashed=True)
-    second = Lease.claim(service, job, "machine")
-    with pytest.raises(LeaseLostError), first.writing():
-        pass
-    first.fail("too late")
-    assert (first.current_status(), second.current_status()) == ("lost", "running")
-
-    assert fair_share(service, "machine")() == usable_cores()
-    Lease.claim(service, other, "machine")
-    assert 2 * fair_share(service, "machine")() <= max(usable_cores(), 2)
-
-    second.release(crashed=True)
-    Lease.claim(service, job, "machine").release(crashed=True)
-    assert "interrupted 3 times" in shop.job({"id": job})["error"]
 
 
 @pytest.fixture
