@@ -68,7 +68,7 @@ _SCHEDULE: list[tuple[float, list[Chore]]] = [
     (5, [_trim_log]),
     (60, [purge_deleted_experiments, webhooks.delete_old_deliveries, pending.apply_abandoned]),
     (60, [_tidy_this_machine, expiry.delete_unneeded_files, cleanup.expire_impressions]),
-    (600, [import_records.settle_old_imports, expiry.expire_models]),
+    (600, [import_records.settle_old_imports, expiry.expire_models, expiry.expire_jobs]),
 ]
 
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from app.errors import ArtifactError, UnavailableError
+from app.infra import heap
 from app.infra.logs import about_job, configure_logging
 from app.infra.settings import Settings
 from app.services import jobs, undoing
@@ -86,6 +87,7 @@ def main(lane: str, pipe: Connection) -> None:
                     with about_job(hand.job_id, jobs.request_id_of(service, hand.job_id)):
                         _lend(hand)
             pipe.send_bytes(b"free")
+            heap.release_unused()
 
 
 if __name__ == "__main__":
