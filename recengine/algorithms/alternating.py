@@ -1,71 +1,27 @@
-"""The alternation of ALS: changing basis, and spreading the kernel's rows over a pool.
+"""The alternation of ALS: the changes of basis between its half-steps.
 
 Both sides have the same columns: the factors, then with biases two more, which are (bias, 1) for a
 user and (1, bias) for an item, then zeros up to a whole number of vectors. A score is then always a
 plain dot product, which survives any rotation that both sides share.
 """
 
-import itertools
-from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 import numpy as np
 import scipy.linalg
 
+from recengine.algorithms.als_sides import HalfStep, Side
+from recengine.algorithms.als_start import start_items
 from recengine.arrays import Array, aligned_zeros
 from recengine.data.pairs import Pairs
 from recengine.errors import TrainingError
-from recengine.kernels.als import DIAGONAL, FREE, PINNED, PULL, solve_rows
+from recengine.kernels.als import DIAGONAL, FREE, PINNED, PULL
 from recengine.kernels.simd import LANES
 from recengine.parallel.pool import Pool
 from recengine.scoring.factors import FactorScorer, Regularization
 
-_CG_STEPS = 2
 # Overshooting each solution a little saves about a third of the iterations.
 _RELAXATION = 1.3
-# Balancing costs the cube of the width, on one thread, so wider vectors get it once an iteration.
-_ALWAYS_BALANCED_WIDTH = 256
-_BLOCK_ROWS = 1024
-_CELLS_A_PART = 65_536
-_MOST_PARTS = 128
-_ROW_COST_IN_CELLS = 8
-
-
-@dataclass(frozen=True, eq=False)
-class _Side:
-    vectors: Array
-    offsets: Array
-    indices: Array
-    strengths: Array
-    regularization: Array
-    is_regularized_evenly: bool
-    pinned: int | None  # the column that holds 1
-
-    @classmethod
-    def create(
-        cls,
-        liked: Pairs,
-        width: int,
-        regularization: Regularization,
-        pinned: int | None,
-        pool: Pool,
-    ) -> "_Side":
-        arrays = liked.offsets, liked.columns, liked.strengths, regularization.of_rows(liked)
-        offsets, indices, strengths, weights = map(pool.share, arrays)
-        vectors = pool.zeros(len(liked), width)
-        if pinned is not None:
-            vectors[:, pinned] = 1
-        return cls(
-            vectors, offsets, indices, strengths, weights, not regularization.per_like, pinned
-        )
-
-    def parts(self) -> list[range]:
-        """Runs of rows that take about equally long."""
-        cost = self.offsets + _ROW_COST_IN_CELLS * np.arange(len(self.offsets))
-        count = int(np.clip(cost[-1] // _CELLS_A_PART, 1, _MOST_PARTS))
-        bounds = np.unique(np.searchsorted(cost, np.linspace(0, cost[-1], count + 1)))
-        return [range(start, stop) for start, stop in itertools.pairwise(bounds)]
 
 
 class Alternation:
@@ -86,22 +42,16 @@ class Alternation:
         self._used = factors + 2 * biases
         self._width = width = -(-self._used // LANES) * LANES
         user_pin, item_pin = (factors + 1, factors) if biases else (None, None)
-        self._users = _Side.create(liked, width, user_regularization, user_pin, pool)
-        self._items = _Side.create(liked.transposed, width, item_regularization, item_pin, pool)
-        self._parts = {side: side.parts() for side in (self._users, self._items)}
-        self._half_steps, self._last_half_step = 0, 2 * iterations - 1
-
-        # Popular items end with longer vectors, and starting them so saves most of an iteration.
-        likes = np.diff(self._items.offsets)
-        lengths = 0.35 * np.sqrt(likes / (likes.mean() * factors), dtype=np.float32)
-        noise = np.random.default_rng(seed).random((len(likes), factors), np.float32) - 0.5
-        self._items.vectors[:, :factors] = noise * lengths[:, None]
+        self._users = Side.create(liked, width, user_regularization, user_pin, pool)
+        self._items = Side.create(liked.transposed, width, item_regularization, item_pin, pool)
+        self._half_steps, self._iterations = 0, iterations
+        start_items(self._users, self._items, factors, pool, seed)
 
         # The stored vectors are the plain ones times `_basis`. In that basis, `_gram` belongs to
         # the side solved last, and `_penalties` are each side's Gram matrix, weighted by lambda.
         self._basis = np.eye(width)
-        self._gram = (self._items.vectors.T @ self._items.vectors).astype(np.float64)
-        self._penalties: dict[_Side, Array] = {}
+        self._penalties: dict[Side, Array] = {}
+        self._gram = self._items.gram(pool)
         self._priors: Array = np.empty((0, 0), np.float32)
 
     def solve_users(self) -> None:
@@ -117,7 +67,7 @@ class Alternation:
         Every item is then regularised by `pull` times the mean of those that have likes.
         """
         weights = self._items.regularization
-        weights[:] = pull * weights[np.diff(self._items.offsets) > 0].mean()
+        weights[:] = pull * weights[self._items.likes > 0].mean()
         self._priors = self._pool.zeros(*self._items.vectors.shape)
 
     def item_factors(self) -> Array:
@@ -140,7 +90,7 @@ class Alternation:
             vectors=vectors,
             basis=rotation.astype(np.float32),
             gram=terms,
-            known=np.diff(self._items.offsets) > 0,
+            known=self._items.likes > 0,
             factors=self._factors,
             alpha=self._alpha,
             regularization=self._user_regularization,
@@ -148,74 +98,60 @@ class Alternation:
             user_vectors=self._users.vectors[:, : self._used],
         )
 
-    def _solve(self, side: _Side, other: _Side, priors: Array | None = None) -> None:
-        if (
-            self._width > _ALWAYS_BALANCED_WIDTH
-            and side is self._items
-            and not self._has_plain_basis
-        ):
-            rotation, terms = _diagonalise(self._gram, self._used, side.pinned)
-            for_side = for_other = rotation
-        else:
+    def _solve(self, side: Side, other: Side, priors: Array | None = None) -> None:
+        for_side = for_other = self._basis.T
+        if side in self._penalties and not len(self._priors):
             for_side, for_other = self._balance(side, other)
-            gram = for_other.T @ self._gram @ for_other
-            rotation, terms = _diagonalise(gram, self._used, side.pinned)
-            for_side, for_other = for_side @ rotation, for_other @ rotation
+        gram = for_other.T @ self._gram @ for_other
+        rotation, terms = _diagonalise(gram, self._used, side.pinned)
         self._basis = rotation if self._has_plain_basis else np.eye(self._width)
-        self._transform(other, for_other)
+        self._transform(other, for_other @ rotation)
         if priors is not None:
             np.matmul(priors, rotation[: self._factors].astype(np.float32), out=self._priors)
 
-        overshoots = 2 <= self._half_steps < self._last_half_step
-        work = partial(
-            _solve_part,
-            side,
-            for_side.astype(np.float32),
-            other.vectors,
-            terms,
-            self._priors if priors is not None else self._priors[:0],
-            self._alpha,
-            _RELAXATION if overshoots else 1.0,
+        step = HalfStep(
+            turn=(for_side @ rotation).astype(np.float32) if self._half_steps else None,
+            others=other.vectors,
+            terms=terms,
+            priors=self._priors if priors is not None else self._priors[:0],
+            alpha=self._alpha,
+            relaxation=_RELAXATION if 2 <= self._half_steps < 2 * self._iterations - 1 else 1.0,
+            sums_penalty=self._ends_in_balancing(self._half_steps // 2 + 1),
         )
-        self._gram, self._penalties[side] = np.sum(self._pool.map(work, self._parts[side]), 0)
+        self._gram, *penalty = side.solve(step, self._pool)
+        if penalty:
+            self._penalties[side] = penalty[0]
         self._half_steps += 1
         if not np.isfinite(self._gram).all():
             raise TrainingError("Training diverged. Raise regularization, or lower alpha.")
 
-    def _balance(self, side: _Side, other: _Side) -> tuple[Array, Array]:
+    def _ends_in_balancing(self, iteration: int) -> bool:
+        """The sides drift apart ever more slowly, so iterations 1, 2, 4, 8 and so on do."""
+        return iteration.bit_count() == 1 and iteration < self._iterations
+
+    def _balance(self, side: Side, other: Side) -> tuple[Array, Array]:
         """For each side, a map back to the plain basis that also evens out the two sides' sizes.
 
         Multiplying one side by a matrix and the other by its inverse transpose keeps every score.
         This picks the matrix with the least regularisation cost, which plain ALS takes dozens of
         iterations to approach.
         """
+        penalties = self._penalties.pop(side), self._penalties.pop(other)
+        factors, plain = self._factors, self._basis[: self._factors]
+        # The ridge keeps unused directions still, when there are more factors than the data has.
+        ridge = np.eye(factors) * (1e-5 * sum(map(np.trace, penalties)) + 1e-30)
+        mine, theirs = (plain @ penalty @ plain.T + ridge for penalty in penalties)
+        root = np.linalg.cholesky(mine)
+        sizes, axes = np.linalg.eigh(root.T @ theirs @ root)
+        scales = sizes**0.25
+        inverse_axes = scipy.linalg.solve_triangular(root, axes, trans="T", lower=True)
         for_side, for_other = self._basis.T.copy(), self._basis.T.copy()
-        if side in self._penalties and not len(self._priors):
-            factors, plain = self._factors, self._basis[: self._factors]
-            mine, theirs = (
-                plain @ penalty @ plain.T if self._has_plain_basis else penalty[:factors, :factors]
-                for penalty in (self._penalties[side], self._penalties[other])
-            )
-            # The ridge keeps unused directions still, when there are more factors than the data has.
-            size = np.trace(self._penalties[side]) + np.trace(self._penalties[other])
-            ridge = np.eye(factors) * (1e-5 * size + 1e-30)
-            root = np.linalg.cholesky(mine + ridge)
-            sizes, axes = np.linalg.eigh(root.T @ (theirs + ridge) @ root)
-            scales = sizes**0.25
-            inverse_axes = scipy.linalg.solve_triangular(root, axes, trans="T", lower=True)
-            for whole, part in (
-                (for_side, inverse_axes * scales),
-                (for_other, root @ axes / scales),
-            ):
-                if self._has_plain_basis:
-                    whole[:, :factors] = plain.T @ part
-                else:
-                    whole[:factors, :factors] = part
+        for_side[:, :factors] = plain.T @ (inverse_axes * scales)
+        for_other[:, :factors] = plain.T @ (root @ axes / scales)
         return for_side, for_other
 
-    def _transform(self, side: _Side, matrix: Array) -> None:
-        work = partial(_transform_part, side.vectors, matrix.astype(np.float32))
-        self._pool.map(work, self._parts[side])
+    def _transform(self, side: Side, matrix: Array) -> None:
+        side.transform(matrix, self._pool)
         if side in self._penalties:
             self._penalties[side] = matrix.T @ self._penalties[side] @ matrix
 
@@ -241,40 +177,3 @@ def _diagonalise(gram: Array, used: int, pinned: int | None) -> tuple[Array, Arr
         terms[PINNED, pinned] = 1
         terms[PULL, free] = -gram[pinned, free] @ axes
     return rotation, terms
-
-
-def _blocks(part: range) -> list[slice]:
-    return [slice(start, min(start + _BLOCK_ROWS, part.stop)) for start in part[::_BLOCK_ROWS]]
-
-
-def _transform_part(vectors: Array, matrix: Array, part: range) -> None:
-    for rows in _blocks(part):
-        vectors[rows] = vectors[rows] @ matrix
-
-
-def _solve_part(
-    side: _Side,
-    matrix: Array,
-    others: Array,
-    terms: Array,
-    priors: Array,
-    alpha: float,
-    relaxation: float,
-    part: range,
-) -> Array:
-    """Transform, solve and sum each block while it is in the cache. Gives the Gram and penalty."""
-    sums = np.zeros((2, *matrix.shape))
-    for rows in _blocks(part):
-        block, weights = side.vectors[rows], side.regularization[rows]
-        block[:] = block @ matrix
-        cells = side.offsets[rows.start : rows.stop + 1], side.indices, side.strengths
-        solve_rows(
-            block, others, terms, *cells, alpha, weights, priors[rows], _CG_STEPS, relaxation
-        )
-        sums[0] += block.T @ block
-        if not side.is_regularized_evenly:
-            weighted = block * np.sqrt(weights)[:, None]
-            sums[1] += weighted.T @ weighted
-    if side.is_regularized_evenly:
-        sums[1] = sums[0] * side.regularization[0]
-    return sums

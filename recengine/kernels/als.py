@@ -31,11 +31,10 @@ from recengine.kernels.simd import LANES, address, advance, load, prefetch, spla
 DIAGONAL, PULL, FREE, PINNED = range(4)
 
 _EXACT_UP_TO = 8  # must stay below LANES: an equation and its right-hand side fill one vector
-_PREFETCH_AHEAD = 12
+_FLOATS_AHEAD = 2048  # how far prefetching runs ahead of the arithmetic
 _FLOATS_IN_CACHE = 65_536
-_SETTLED = (
-    1e-10  # the share of the first squared residual at which float32 has nothing left to gain
-)
+# The share of the first squared residual at which float32 has nothing left to gain.
+_SETTLED = 1e-10
 
 
 class _Row(NamedTuple):
@@ -50,6 +49,7 @@ class _Row(NamedTuple):
     first: int
     last: int
     end: int
+    ahead: int
     relaxation: float
     diagonal: Pointer
     inverse: Pointer  # of the diagonal; zero where x may not move
@@ -70,7 +70,7 @@ def _solve_exactly(row: _Row, pinned: Pointer, scratch: Pointer) -> None:
     for i in range(count):
         cell = row.first + i
         y = advance(row.others, row.indices[cell] * width)
-        upcoming = advance(row.others, row.indices[min(cell + _PREFETCH_AHEAD, row.end)] * width)
+        upcoming = advance(row.others, row.indices[min(cell + row.ahead, row.end)] * width)
         base_score = splat(0)
         for column in range(0, width, LANES):
             store(work, column, load(y, column) * load(row.inverse, column))
@@ -120,8 +120,7 @@ def _find_residual(row: _Row, residual: Pointer) -> None:
         product = load(row.diagonal, column) * load(row.x, column)
         store(residual, column, load(row.linear, column) - product)
     for cell in range(row.first, row.last + 1, 4):
-        ahead = cell + _PREFETCH_AHEAD
-        prefetch_rows(four_rows(row.others, width, row.indices, ahead, row.end), width)
+        prefetch_rows(four_rows(row.others, width, row.indices, cell + row.ahead, row.end), width)
         rows = four_rows(row.others, width, row.indices, cell, row.last)
         c = four_values(row.strengths, row.alpha, cell, row.last)
         scores = dot_rows(rows, width, row.x)
@@ -147,7 +146,7 @@ def _curvature(row: _Row, direction: Pointer, product: Pointer, with_product: bo
     outgrows_cache = (row.last - row.first) * width > _FLOATS_IN_CACHE
     for cell in range(row.first, row.last + 1, 4):
         if outgrows_cache:
-            ahead = cell + _PREFETCH_AHEAD
+            ahead = cell + row.ahead
             prefetch_rows(four_rows(row.others, width, row.indices, ahead, row.last), width)
         rows = four_rows(row.others, width, row.indices, cell, row.last)
         c = four_values(row.strengths, row.alpha, cell, row.last)
@@ -228,6 +227,7 @@ def solve_rows(
     scratch = advance(diagonal, 3 * width)
     terms = address(gram)
     has_priors = len(priors) > 0
+    ahead = max(_FLOATS_AHEAD // width, 8)
 
     for r in range(len(solved)):
         weight = splat(regularization[r])
@@ -249,6 +249,7 @@ def solve_rows(
             offsets[r],
             offsets[r + 1] - 1,
             offsets[-1] - 1,
+            ahead,
             relaxation,
             diagonal,
             inverse,
