@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-ENOUGH_SECONDS, ENOUGH_CALLS = 0.3, 100
+ENOUGH_SECONDS, ENOUGH_CALLS = 0.2, 100
 
 
 class Memory(NamedTuple):
