@@ -1,6 +1,7 @@
 """Giving freed memory back to the system."""
 
 import ctypes
+import gc
 import platform
 
 import pyarrow as pa
@@ -21,5 +22,12 @@ def share_one_heap() -> None:
 
 
 def release_unused() -> None:
+    """Between jobs. Python collects by counting objects, so a cycle of a few that holds a whole
+    dataset could otherwise outlast dozens of jobs."""
+    gc.collect()
+    trim()
+
+
+def trim() -> None:
     _ARROW_POOL.release_unused()
     pa.system_memory_pool().release_unused()  # trims malloc's heap, whoever freed its blocks

@@ -125,4 +125,4 @@ class Memory:
         self.forget_idle()
         if slots := self._by_last_use():
             self._make_room(next(reversed(slots)))
-        heap.release_unused()
+        heap.trim()
