@@ -11,11 +11,14 @@ from sqlalchemy import URL, Connection, make_url
 
 from app.errors import UnavailableError
 from app.infra.dialects import DIALECTS
-from app.infra.event_loop import NeedsThreadError, is_on_loop, leave_loop
+from app.infra.event_loop import is_on_loop, leave_loop
+from app.infra.loop_connection import LoopConnection
 from app.infra.settings import Settings
 from recengine.errors import InvalidInputError
 
 logger = logging.getLogger(__name__)
+
+_UNAVAILABLE = "The database is not available. Try again shortly."
 
 
 class Query:
@@ -46,27 +49,15 @@ class Database:
             sqlalchemy.exc.TimeoutError,
             filelock.Timeout,
         )
-        self._loop_connection: Connection | None = None
-        self._loop_is_waiting = False
+        self._loop_connection = LoopConnection(self.dialect, self._outages)
 
-    @contextmanager
-    def connect(self) -> Iterator[Connection]:
+    def connect(self) -> AbstractContextManager[Connection]:
         """Each statement sees everything that was committed before it."""
-        if not is_on_loop():
-            with self._connected() as connection:
-                self._supply_loop()
-                yield connection
-            return
-        if (kept := self._loop_connection) is None:
-            self._loop_is_waiting = True
-            raise NeedsThreadError
-        try:
-            yield kept
-        except self._outages:
-            self._loop_connection = None
-            kept.invalidate()
-            kept.close()
-            raise NeedsThreadError from None
+        return self._loop_connection.use() if is_on_loop() else self._connected()
+
+    def is_outage(self, error: Exception) -> bool:
+        """Such an error must be left to reach `connect`."""
+        return isinstance(error, self._outages)
 
     def snapshot_on(self, connection: Connection) -> AbstractContextManager[None]:
         """All statements see the same moment."""
@@ -85,21 +76,14 @@ class Database:
             yield connection
 
     def close(self) -> None:
-        if self._loop_connection is not None:
-            self._loop_connection.close()
+        self._loop_connection.close()
         self.dialect.engine.dispose()
-
-    def _supply_loop(self) -> None:
-        """Connecting can take seconds, so a thread does it for the event loop."""
-        if self._loop_is_waiting:
-            self._loop_is_waiting = False
-            connection = self.dialect.engine.connect()
-            self.dialect.limit_waiting(connection)
-            self._loop_connection = connection
 
     @contextmanager
     def _connected(self) -> Iterator[Connection]:
         leave_loop()
+        if self._loop_connection.is_server_silent:
+            raise UnavailableError(_UNAVAILABLE)
         try:
             with self.dialect.engine.connect() as connection:
                 try:
@@ -109,7 +93,7 @@ class Database:
                     raise
         except self._outages as error:
             logger.warning("The database failed: %s", str(getattr(error, "orig", error)).strip())
-            raise UnavailableError("The database is not available. Try again shortly.") from error
+            raise UnavailableError(_UNAVAILABLE) from error
 
 
 @contextmanager

@@ -89,6 +89,10 @@ class Dialect(ABC):
         """Make statements fail early, on a connection that the event loop uses."""
 
     @abstractmethod
+    def break_off(self, driver: Any = None) -> None:
+        """From any thread: make that DBAPI connection, or else all, fail even while they wait."""
+
+    @abstractmethod
     def insertion(self, rows: pa.Table, shared: dict[str, int]) -> Insertion:
         """Many rows that all have the `shared` values, encoded before any lock need be held."""
 

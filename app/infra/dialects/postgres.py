@@ -2,10 +2,14 @@
 
 import hashlib
 import io
+import os
 import re
+import socket
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import psycopg2
@@ -81,6 +85,8 @@ class Postgres(Dialect):
             pool_timeout=10,
             **ENGINE_OPTIONS,
         )
+        self._drivers: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        event.listen(self.engine, "connect", lambda new, _: self._drivers.update({id(new): new}))
         event.listen(self.engine, "connect", self._configure)
 
     @staticmethod
@@ -132,6 +138,15 @@ class Postgres(Dialect):
 
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET statement_timeout = 500")
+
+    def break_off(self, driver: Any = None) -> None:
+        drivers = [driver] if driver else [weak() for weak in self._drivers.valuerefs()]
+        for each in filter(None, drivers):
+            with (
+                suppress(OSError, psycopg2.Error),
+                socket.socket(fileno=os.dup(each.fileno())) as own,
+            ):
+                own.shutdown(socket.SHUT_RDWR)
 
     def insertion(self, rows: pa.Table, shared: dict[str, int]) -> Insertion:
         for column, value in shared.items():

@@ -139,6 +139,9 @@ class Sqlite(Dialect):
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA busy_timeout = 100")
 
+    def break_off(self, driver: Any = None) -> None:
+        """There is no server to hang."""
+
     def insertion(self, rows: pa.Table, shared: dict[str, int]) -> Insertion:
         names = ", ".join([*rows.column_names, *shared])
         places = ", ".join([*"?" * rows.num_columns, *map(str, shared.values())])
