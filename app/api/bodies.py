@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
+from starlette.types import Scope
 
 from app.errors import TooLargeError
 from recengine.errors import InvalidInputError
@@ -30,6 +31,11 @@ async def _chunks(request: Request, limit: int, advice: str = "") -> AsyncIterat
         raise TooLargeError(
             f"The body is over the limit of {limit:,} bytes. Send it in parts{advice}."
         )
+
+
+def has_body(scope: Scope) -> bool:
+    headers = dict(scope["headers"])
+    return b"content-length" in headers or b"transfer-encoding" in headers
 
 
 async def read_body(request: Request, limit: int = MAX_JSON_BYTES) -> bytes:

@@ -1,7 +1,8 @@
 """One process's connections to storage, and its sessions with single datasets."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table, update
@@ -53,11 +54,13 @@ class Service:
 
     @contextmanager
     def open(self, dataset: str | int | State) -> Iterator["Session"]:
-        """By the dataset's id or its key; or, without a query, with a state that may be outdated."""
+        """By the dataset's id or its key. Given a state, it connects only when it has to."""
+        if isinstance(dataset, State):
+            with ExitStack() as stack:
+                yield Session(self, dataset, lambda: stack.enter_context(self.database.connect()))
+            return
         with self.database.connect() as connection:
-            if isinstance(dataset, State):
-                row: Any = dataset
-            elif isinstance(dataset, int):
+            if isinstance(dataset, int):
                 row = _BY_KEY.first(connection, dataset=dataset)
             else:
                 row = None if "\0" in dataset else _BY_ID.first(connection, id=dataset)
@@ -65,18 +68,22 @@ class Service:
                 raise NoDatasetError(
                     f"There is no dataset {dataset!r}. Register it with POST /v1/datasets."
                 )
-            yield Session(self, connection, State(*row))
+            yield Session(self, State(*row), lambda: connection)
 
 
 class Session:
     """Work with one dataset, on one connection. Writes to a dataset take turns."""
 
-    def __init__(self, service: Service, connection: Connection, state: State) -> None:
-        self.service, self.connection, self.state = service, connection, state
+    def __init__(self, service: Service, state: State, connect: Callable[[], Connection]) -> None:
+        self.service, self.state, self._connect = service, state, connect
         self._in_transaction = False
         self._changed: set[str] = set()
         self._event_changes = 0
         self._config: Config | None = None
+
+    @cached_property
+    def connection(self) -> Connection:
+        return self._connect()
 
     @property
     def key(self) -> int:
@@ -165,10 +172,14 @@ class Session:
 
     @contextmanager
     def _transaction(self, transaction: Any) -> Iterator[None]:
+        before = self.state
         try:
             with transaction:
                 self._in_transaction = True
                 yield
+        except BaseException:
+            self.state = before  # the next write takes the same revision for other changes
+            raise
         finally:
             self._in_transaction, self._config, self._event_changes = False, None, 0
             self._changed.clear()

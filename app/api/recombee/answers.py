@@ -43,6 +43,9 @@ class Explanation(TypedDict):
     score: NotRequired[float | None]
     source: NotRequired[str]
     because: NotRequired[list[Values]]
+    values: NotRequired[Values]
+    reqlEvaluations: NotRequired[Values]
+    abGroup: NotRequired[str]
 
 
 class ListedInteraction(TypedDict):

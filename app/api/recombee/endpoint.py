@@ -1,9 +1,6 @@
 """The ASGI application for everything under `/{dataset}/`."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from pydantic_core import to_json
 from starlette.concurrency import run_in_threadpool
@@ -11,20 +8,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import Receive, Scope, Send
 
 from app.api.auth import Keys
-from app.api.bodies import parse_object, read_body
+from app.api.bodies import has_body, parse_object, read_body
 from app.api.errors import headers_for
 from app.api.rates import Rates
 from app.api.recombee import batches
-from app.api.recombee.execution import Answer, WriteCombiner, failure, run_entry
-from app.api.recombee.quick_reads import ReadCombiner
+from app.api.recombee.arrivals import Admitted, Arrivals
+from app.api.recombee.execution import Answer, WriteCombiner, failure, run_all
 from app.api.recombee.routing import Entry, match, parse_query
+from app.api.recombee.threads import Threads
 from app.errors import WrongMethodError
-from app.infra.event_loop import NeedsThreadError, on_loop
-from app.services.service import NoDatasetError, Service, Session
+from app.services.service import Service, State
 from app.services.serving.impressions import ImpressionLog
 from app.services.serving.selection import Caller
-
-T = TypeVar("T")
 
 # Any page may call: the signature or key decides, and cookies play no part.
 _ANY_ORIGIN = (b"access-control-allow-origin", b"*")
@@ -39,9 +34,11 @@ _PREFLIGHT_HEADERS = [
 
 class RecombeeEndpoint:
     def __init__(self, service: Service, keys: Keys, impressions: ImpressionLog) -> None:
-        self._service, self._keys, self._impressions = service, keys, impressions
-        self._writes, self._reads = WriteCombiner(service), ReadCombiner(service, self._caller)
-        self._rates = Rates(service.settings.public_rate)
+        self._service, self._rates = service, Rates(service.settings.public_rate)
+        self._arrivals = Arrivals(service, keys, self._rates, impressions)
+        self._writes = WriteCombiner(service)
+        # Together they stay below the 20 connections of PostgreSQL's pool. Writes take turns anyway.
+        self._reading, self._writing = Threads(12, seconds=30), Threads(3, seconds=300)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] == "OPTIONS":
@@ -61,53 +58,41 @@ class RecombeeEndpoint:
         await send({"type": "http.response.body", "body": body})
 
     async def _answer(self, request: Request) -> Answer:
-        scope, method = request.scope, request.scope["method"]
-        dataset, _, path = scope["raw_path"].decode(errors="replace")[1:].partition("/")
-        if path in ("batch/", "batch"):
-            scope["template"] = "/{dataset}/batch/"
-            key, caller = await self._admit(scope, dataset)
-            if method != "POST":
-                raise WrongMethodError(f"/batch/ takes POST, not {method}.")
-            body = await read_body(request, batches.most_bytes(caller))
-            run_batch = partial(batches.run_batch, self._service, self._rates, key, caller, body)
-            return 200, await run_in_threadpool(run_batch)
-
-        route, ids = match(method, f"/{path}")
-        scope["template"] = route.template
-        if method == "DELETE" and not path and not scope["raw_path"].endswith(b"/"):
+        scope = request.scope
+        dataset, slash, path = scope["raw_path"].decode(errors="replace")[1:].partition("/")
+        if scope["method"] == "DELETE" and not slash:
             raise WrongMethodError(f"To erase all of its data, DELETE /{dataset}/ with the slash.")
+        route, ids = match(scope["method"], f"/{path}")
+        scope["template"] = route.template
         params = parse_query(scope["query_string"].decode(errors="replace"))
         if route.params is None and "cascadeCreate" in params:  # in the body, it names a property
             params["!cascadeCreate"] = params.pop("cascadeCreate")
-        if method != "GET":
+        if has_body(scope) and route.mode != "batch":  # whose limit depends on the caller
             params |= parse_object(await read_body(request))
         entry = Entry(route, ids, params)
+
+        outcome = await self._arrivals.join(dataset, scope, entry)
+        if outcome is None:
+            outcome = await run_in_threadpool(self._arrivals.admit, dataset, scope)
+        if not isinstance(outcome, Admitted):
+            return outcome
+        state, caller = outcome
         if route.mode == "write":
-            key, caller = await self._admit(scope, dataset)
-            return await self._writes.write(key, (caller, entry))
-        if route.mode == "quick" and (answer := await self._reads.read(dataset, scope, entry)):
-            return answer
-        run = partial(run_entry, entry=entry)
-        return await run_in_threadpool(self._admitted, scope, dataset, run)
+            return await self._writes.write(state, (caller, entry))
+        if route.mode != "batch":
+            return (await self._run(state.key, state, caller, [entry]))[0]
+        body = await read_body(request, batches.most_bytes(caller))
+        entries = await run_in_threadpool(
+            batches.entries_of, params, body, self._rates, state.key, caller
+        )
+        # Its state is read again, since the body may have taken long to arrive.
+        answers = await self._run(state.key, None, caller, entries)
+        return 200, [{"code": status, "json": answer} for status, answer in answers]
 
-    async def _admit(self, scope: Scope, dataset: str) -> tuple[int, Caller]:
-        """The dataset's key, and who is calling."""
-        work = partial(self._admitted, scope, dataset, lambda session, by: (session.key, by))
-        with suppress(NeedsThreadError), on_loop():
-            return work()
-        return await run_in_threadpool(work)
-
-    def _caller(self, scope: Scope, session: Session) -> Caller:
-        is_public = self._keys.access(scope, session.config) == "public"
-        if is_public and "is_paid" not in scope:  # a request that moves to a thread comes again
-            self._rates.take(session.key)
-            scope["is_paid"] = True
-        return Caller(self._impressions, is_public)
-
-    def _admitted(self, scope: Scope, dataset: str, work: Callable[[Session, Caller], T]) -> T:
-        try:
-            with self._service.open(dataset) as session:
-                return work(session, self._caller(scope, session))
-        except NoDatasetError:
-            self._keys.access(scope, None)  # only the API key may learn that
-            raise
+    async def _run(
+        self, dataset: int, state: State | None, caller: Caller, entries: list[Entry]
+    ) -> list[Answer]:
+        has_writes = any(entry.route.mode in ("write", "alone") for entry in entries)
+        work = [(caller, entry) for entry in entries]
+        run = partial(run_all, self._service, state or dataset, work)
+        return await (self._writing if has_writes else self._reading).run(dataset, run)

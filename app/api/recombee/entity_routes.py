@@ -9,7 +9,7 @@ from app.api.recombee.routes import Call, Params, Route
 from app.errors import ForbiddenError
 from app.services import datasets, entities, filtering, interactions, properties, scenarios
 from app.services.entities import ITEMS, USERS, Side
-from app.services.serving.options import Names, split_names
+from app.services.serving.options import PropertyNames
 from recengine.data.properties import PropertyType
 
 
@@ -22,7 +22,8 @@ class Listing(Params):
     count: Annotated[int, Field(ge=0)] | None = None
     offset: Annotated[int, Field(ge=0)] = 0
     return_properties: bool = False
-    included_properties: Names | None = None
+    included_properties: PropertyNames | None = None
+    """Narrows `returnProperties`, without which the answer is a list of ids."""
 
 
 class Label(Params):
@@ -72,8 +73,7 @@ def _routes_of(side: Side) -> list[Route]:
         ids = catalogue.ids.at(keys)
         if not asked.return_properties:
             return ids
-        included = asked.included_properties and split_names(asked.included_properties)
-        values = filtering.property_values(catalogue, keys, included)
+        values = filtering.property_values(catalogue, keys, asked.included_properties)
         return [{side.id_name: id_} | row for id_, row in zip(ids, values, strict=True)]
 
     def add_property(call: Call) -> None:

@@ -5,22 +5,9 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from app.api.recombee.answers import BatchAnswer
-from app.api.recombee.batches import Batch
+from app.api.recombee.batch_route import BATCH
 from app.api.recombee.routes import Route
 from app.api.recombee.routing import ROUTES
-
-_BATCH = Route(
-    ("POST",),
-    "/batch/",
-    lambda _: None,
-    "Run many requests in order",
-    "alone",
-    Batch,
-    example={"requests": [{"method": "PUT", "path": "/items/tea"}]},
-    answer=[{"code": 201, "json": "ok"}],
-    answer_type=list[BatchAnswer],
-)
 
 
 def describe_routes(document: dict[str, Any]) -> None:
@@ -31,7 +18,7 @@ def describe_routes(document: dict[str, Any]) -> None:
 
     usual = document["paths"]["/v1/datasets"]["get"]["responses"]
     errors = {status: usual[status] for status in ("4XX", "503")}
-    for route in (*ROUTES, _BATCH):
+    for route in (*ROUTES, BATCH):
         schema = schema_of(route.params or dict[str, Any])
         path = route.template
         form = {"schema": schema_of(route.answer_type), "example": route.answer}

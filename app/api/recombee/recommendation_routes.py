@@ -41,6 +41,7 @@ def _recommending(endpoint: Endpoint) -> Route:
         example={"count": 2},
         answer=_ANSWER,
         answer_type=answers.Recomms,
+        endpoint=endpoint,
     )
 
 

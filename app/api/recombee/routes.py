@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 
 from app.api.recombee.answers import Ok
 from app.services.service import Session
+from app.services.serving.options import Endpoint
 from app.services.serving.selection import Caller
 from recengine.options import Options
 
@@ -32,9 +33,9 @@ class Route:
     methods: tuple[str, ...]
     path: str
     handle: Callable[[Call], Any]
-    """None stands for Recombee's "ok"."""
+    """Its None stands for Recombee's "ok"."""
     summary: str
-    mode: Literal["quick", "read", "write", "alone"]
+    mode: Literal["quick", "read", "write", "alone", "batch"]
     """`quick` starts on the event loop. A `write` shares a transaction with its neighbours."""
     params: type[Options] | None = Params
     """None leaves them unchecked, for a body of property values."""
@@ -43,6 +44,8 @@ class Route:
     example: Mapping[str, Any] | None = None
     answer: Any = "ok"
     answer_type: Any = Ok
+    endpoint: Endpoint | None = None
+    """For a first page of recommendations."""
 
     @cached_property
     def segments(self) -> tuple[str | None, ...]:
@@ -53,11 +56,6 @@ class Route:
     def template(self) -> str:
         """As the OpenAPI document and the figures name it."""
         return f"/{{dataset}}{self.path or '/(unsupported)'}"
-
-    @cached_property
-    def is_for_user(self) -> bool:
-        """Whether the path's first id is a user's."""
-        return self.path.partition("{")[2].startswith("userId")
 
     def ids_in(self, parts: list[str]) -> list[str] | None:
         """None unless these parts of a path, as many as `segments`, are this route's."""

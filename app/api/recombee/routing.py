@@ -6,16 +6,18 @@ from urllib.parse import unquote, unquote_plus
 
 from app.api.auth import SIGNATURE_FIELDS
 from app.api.recombee import entity_routes, interaction_routes, recommendation_routes
+from app.api.recombee.batch_route import BATCH
 from app.api.recombee.routes import Route
 from app.errors import NotFoundError, WrongMethodError
 
 ROUTES = [*recommendation_routes.ROUTES, *interaction_routes.ROUTES, *entity_routes.ROUTES]
+"""Those that a batch may hold."""
 
 _LIST_PARAMS = ("exclude", "includedProperties")
 _ENTITY_PARAMS = ("userId", "itemId", "targetUserId")
 
 _BY_SHAPE: dict[tuple[str | None, int], list[Route]] = defaultdict(list)
-for _route in sorted(ROUTES, key=lambda route: route.segments.count(None)):
+for _route in sorted([*ROUTES, BATCH], key=lambda route: route.segments.count(None)):
     _BY_SHAPE[_route.segments[0], len(_route.segments)].append(_route)
 
 
@@ -25,6 +27,14 @@ class Entry(NamedTuple):
     route: Route
     ids: list[str]
     params: dict[str, Any]
+
+    @property
+    def user(self) -> str | None:
+        """Whose events a recommendation will need, as far as unchecked parameters tell."""
+        if (endpoint := self.route.endpoint) is None:
+            return None
+        user = self.ids[0] if endpoint.endswith("user") else self.params.get("targetUserId")
+        return user if isinstance(user, str) else None
 
 
 def match(method: str, path: str) -> tuple[Route, list[str]]:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from pydantic.alias_generators import to_camel
 
-from app.infra.event_loop import leave_loop
 from app.services import entities
 from app.services.entities import ITEMS
 from app.services.service import Session
 from app.services.serving import rankings
 from app.services.serving.content_fallback import content_lineup
 from app.services.serving.options import Question
+from app.services.serving.recommendations import add_details
 from app.services.serving.selection import Caller, Selection
 from recengine.data.feedback import Kind
 from recengine.data.histories import NO_TIME
@@ -22,14 +22,16 @@ _CAUSES = 5
 
 
 def explain(session: Session, caller: Caller, question: Question, item_id: str) -> dict[str, Any]:
-    leave_loop()
     selection = Selection(session, caller, question)
     options, lineup = selection.options, selection.lineup
     answer = {"userId": question.source, "itemId": item_id, "modelId": selection.model_id}
+    if options.return_ab_group:
+        answer["abGroup"] = selection.group
     key = entities.find(session, ITEMS, item_id)
     position = -1 if key is None else int(lineup.positions_of(np.array(key)))
     if key is None or position < 0:
         return answer | _verdict("unknown", "The dataset has no such item.")
+    add_details(selection, np.array([key]), [answer])
     if selection.excludes_seen and key in selection.ranking.seen:
         return answer | _verdict("seen", "The user has interacted with it, and excludeSeen is on.")
     if key in selection.excluded_by_request():

@@ -1,7 +1,7 @@
 """Users' events as they are right now."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlalchemy import select
@@ -10,7 +10,7 @@ from app.infra.dialects import EVENT
 from app.infra.event_loop import NeedsThreadError, is_on_loop
 from app.infra.tables import events
 from app.services.entities import ITEMS, events_of
-from app.services.service import STATE_BY_KEY, Session, State
+from app.services.service import Session
 from recengine.arrays import Array, offsets_of
 from recengine.data.histories import Histories
 from recengine.scoring.shortlists import Shortlist
@@ -30,22 +30,26 @@ class LiveHistory(NamedTuple):
     def read(cls, session: Session, user_id: str | None) -> "LiveHistory":
         if user_id is None:
             return cls()
-        if (found := cls.read_all(session, [user_id])[1].get(user_id)) is None:
+        if (found := cls.read_all(session, [user_id]).get(user_id)) is None:
             raise NeedsThreadError
         return found
 
     @classmethod
-    def read_all(
-        cls, session: Session, user_ids: Iterable[str]
-    ) -> tuple[State | None, dict[str, "LiveHistory"]]:
-        """With the dataset's state now, if it still exists. On the event loop, long histories are
-        left out."""
+    def read_all(cls, session: Session, user_ids: Iterable[str]) -> dict[str, "LiveHistory"]:
+        """On the event loop, long histories are left out."""
+        return cls.read_beside(session, user_ids, "SELECT 1")[1]
+
+    @classmethod
+    def read_beside(
+        cls, session: Session, user_ids: Iterable[str], query: str
+    ) -> tuple[Any, dict[str, "LiveHistory"]]:
+        """The query's one row or None, and in the same trip what `read_all` gives."""
         found = dict.fromkeys(user_ids, cls())
         limit = _MOST_EVENTS_ON_LOOP if is_on_loop() else _NO_LIMIT
         row, histories = session.service.database.dialect.read_histories(
             session.connection,
             [user_id for user_id in found if "\0" not in user_id],
-            STATE_BY_KEY,
+            query,
             dataset=session.key,
             published=session.state.published_import,
             limit=limit,
@@ -54,7 +58,7 @@ class LiveHistory(NamedTuple):
             found[user_id] = cls(key, own)
             if len(own) == limit:
                 del found[user_id]
-        return row and State(*row), found
+        return row, found
 
     @property
     def item_keys(self) -> Array:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator
 
 from recengine.errors import InvalidInputError, unknown_name
 from recengine.options import Options
@@ -29,6 +29,11 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _split_names(names: list[str]) -> list[str]:
+    """Property names hold no commas, so a comma always separates two."""
+    return [name.strip() for text in names for name in text.split(",") if name.strip()]
+
+
 def _logic_name(logic: Any) -> Any:
     if isinstance(logic, dict):
         if logic.keys() - {"name", "settings"} or logic.get("settings"):
@@ -41,6 +46,7 @@ def _logic_name(logic: Any) -> Any:
 
 Id: TypeAlias = Annotated[str, BeforeValidator(_as_text)]
 Names: TypeAlias = Annotated[list[Id], BeforeValidator(_as_list), Field(max_length=100_000)]
+PropertyNames: TypeAlias = Annotated[Names, AfterValidator(_split_names)]
 Logic: TypeAlias = Annotated[str, BeforeValidator(_logic_name)]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_COUNT)]
@@ -48,11 +54,6 @@ Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 
 def is_by_popularity(logic: str | None) -> bool:
     return logic in _BY_POPULARITY
-
-
-def split_names(names: list[str]) -> list[str]:
-    """Property names hold no commas, so a comma always separates two."""
-    return [name.strip() for text in names for name in text.split(",") if name.strip()]
 
 
 class RecommendOptions(Options):
@@ -68,19 +69,20 @@ class RecommendOptions(Options):
     booster: str | None = None
     """ReQL: multiplies each result's score."""
     logic: Logic | None = None
-    return_properties: bool = False
-    included_properties: Names | None = None
+    return_properties: bool | None = None
+    """By default, only if `includedProperties` is given."""
+    included_properties: PropertyNames | None = None
     reql_expressions: Annotated[dict[str, str], Field(max_length=100)] | None = None
     diversity: Share = 0
     min_relevance: Literal["low", "medium", "high"] = "low"
     """`medium` leaves out popular fillers; `high` also whatever scores under half the best."""
     rotation_rate: Share = 0
-    """How much to hold back what this user was shown lately."""
+    """How much to hold back what this user was shown lately. Without a user, nothing was."""
     rotation_time: Annotated[float, Field(gt=0, le=MAX_ROTATION_SECONDS)] = 7200
     target_user_id: Id | None = None
     """Who is looking at the item."""
     user_impact: Share = 0
-    """How much that user's taste counts beside the item."""
+    """How much that user's taste counts beside the item. Without a user, the item alone does."""
     expert_settings: dict[str, Any] | None = None
     return_ab_group: bool = False
     model: str | None = None

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from app.errors import ConflictError
+from app.services.entities import in_chunks
 from app.services.service import Session
 from app.services.serving import lineups
 from app.services.serving.handover import answering_model
 from app.services.serving.histories import LiveHistory
+
+_USERS_A_TRIP = 200
 
 
 def predict(
@@ -22,11 +25,14 @@ def predict(
     items = lineups.items_by_model(session, model_id)
     assert items.model is not None
     scorer, positions = items.model.rating_scorer, items.model.items.find(item for _, item in pairs)
+    positions[~np.append(items.lineup.alive, False)[positions]] = -1  # deleted ones are unknown
     places_of = defaultdict(list)
     for place, (user, _) in enumerate(pairs):
         places_of[user].append(place)
     ratings = np.empty(len(pairs))
-    for user, places in places_of.items():
-        history = items.history_of(session, LiveHistory.read(session, user))
-        ratings[places] = scorer.predict(history, np.zeros(len(places), np.intp), positions[places])
+    for users in in_chunks(list(places_of), _USERS_A_TRIP):
+        for user, live in LiveHistory.read_all(session, users).items():
+            places, history = places_of[user], items.history_of(session, live)
+            rows = np.zeros(len(places), np.intp)
+            ratings[places] = scorer.predict(history, rows, positions[places])
     return model_id, ratings.round(4).tolist()

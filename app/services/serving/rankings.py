@@ -21,6 +21,7 @@ from recengine.scoring.shortlists import NO_OPINION, Shortlist, from_scores
 _MOST_ITEMS_ON_LOOP = 200_000
 _MOST_LIKES_ON_LOOP = 20_000
 _SIMILAR_ITEMS_FOR_USERS = 100
+_LEAST_SHARE = 1e-4  # so the item still orders whatever the user's taste says nothing about
 _NOTHING = np.zeros(0, np.int32)
 
 
@@ -66,14 +67,15 @@ def rank_items(
     session: Session, question: Question, model_id: str | None, live: LiveHistory, item: int | None
 ) -> Ranking:
     items = item_lineup(session, model_id)
-    shortlister, impact = items.shortlister, question.options.user_impact
+    shortlister = items.shortlister
+    impact = 0 if item is None or live.user is None else question.options.user_impact
     position = items.lineup.scored_position(item)
     if item is None or (position is None and impact):
         ready = live.shortlists.get(items)
         shortlist = ready or shortlister.for_history(items.history_of(session, live))
     elif position is None:
         shortlist = NO_OPINION
-    elif impact and live.user is not None:
+    elif impact:
         likeness = shortlister.scorer.score_similar(np.array([position]))[0]
         likeness[position] = -np.inf
         taste = shortlister.scorer.score_items(items.history_of(session, live))[0]
@@ -96,7 +98,7 @@ def rank_items(
 def _mixed(first: Array, second: Array, share: float) -> Array:
     """Each is scaled by its best score; where only one has an opinion, the other counts as 0."""
     mixed = np.zeros_like(first)
-    for scores, weight in ((first, 1 - share), (second, share)):
+    for scores, weight in ((first, max(1 - share, _LEAST_SHARE)), (second, share)):
         if (best := scores.max(initial=0)) > 0:
             mixed += np.where(scores > -np.inf, scores, 0) * (weight / best)
     mixed[(first == -np.inf) & (second == -np.inf)] = -np.inf

@@ -11,10 +11,9 @@ from app.errors import NotFoundError
 from app.infra import metrics
 from app.infra.event_loop import leave_loop
 from app.services.entities import ITEMS
-from app.services.experiments.design import NO_GROUP
 from app.services.filtering import property_values
 from app.services.service import Session
-from app.services.serving.options import Question, RecommendOptions, split_names
+from app.services.serving.options import Question, RecommendOptions
 from app.services.serving.selection import Caller, Selection
 from recengine import reql
 from recengine.arrays import Array
@@ -34,7 +33,6 @@ def recommend(session: Session, caller: Caller, question: Question) -> dict[str,
 
 
 def next_page(session: Session, caller: Caller, recomm_id: str, count: int) -> dict[str, Any]:
-    leave_loop()
     try:
         recomm_id = uuid.UUID(recomm_id).hex
     except ValueError:
@@ -69,33 +67,36 @@ def _page(selection: Selection, earlier: Collection[int]) -> tuple[list[int], di
     chosen = selection.choose(options.count, distinct.union(earlier) if distinct else earlier)
     keys = selection.lineup.keys[chosen.positions]
     recomms: list[dict[str, Any]] = [{"id": id_} for id_ in catalogue.ids.at(keys)]
-
-    def add(name: str, values: list[Any]) -> None:
-        for recomm, value in zip(recomms, values, strict=True):
-            recomm[name] = value
-
     if options.return_scores:
-        add("score", chosen.scores.astype(float).round(9).tolist())
-        add("source", chosen.sources)
-    if options.return_properties:
-        included = options.included_properties
-        add("values", property_values(catalogue, keys, included and split_names(included)))
-    if options.reql_expressions:
-        texts = options.reql_expressions
-        columns = [_evaluated(selection, text, keys) for text in texts.values()]
-        add(
-            "reqlEvaluations",
-            [dict(zip(texts, row, strict=True)) for row in zip(*columns, strict=True)],
-        )
+        _add(recomms, "score", chosen.scores.astype(float).round(9).tolist())
+        _add(recomms, "source", chosen.sources)
+    add_details(selection, keys, recomms)
     answer = {"recomms": recomms, "modelId": selection.model_id}
     if options.return_ab_group:
-        answer["abGroup"] = selection.place.name if selection.place else NO_GROUP
+        answer["abGroup"] = selection.group
     shown: list[int] = keys.tolist()
     if distinct is not None:
         distinct.update(shown)
     sources = chosen.sources or ["nothing"]
     metrics.lists.append((selection.session.state.id, selection.wanted, sources[0], sources[-1]))
     return shown, answer
+
+
+def _add(recomms: list[dict[str, Any]], name: str, values: list[Any]) -> None:
+    for recomm, value in zip(recomms, values, strict=True):
+        recomm[name] = value
+
+
+def add_details(selection: Selection, keys: Array, recomms: list[dict[str, Any]]) -> None:
+    """The properties and expressions that the request asks for, one entry for each key."""
+    options = selection.options
+    wanted, included = options.return_properties, options.included_properties
+    if wanted or (wanted is None and included is not None):
+        _add(recomms, "values", property_values(selection.catalogue, keys, included))
+    if texts := options.reql_expressions:
+        columns = [_evaluated(selection, text, keys) for text in texts.values()]
+        rows = [dict(zip(texts, row, strict=True)) for row in zip(*columns, strict=True)]
+        _add(recomms, "reqlEvaluations", rows)
 
 
 def _evaluated(selection: Selection, text: str, keys: Array) -> list[Any]:

@@ -13,7 +13,7 @@ from app.infra.event_loop import leave_loop
 from app.services import entities
 from app.services.catalogue import Catalogue
 from app.services.entities import ITEMS, USERS
-from app.services.experiments.design import Place
+from app.services.experiments.design import NO_GROUP, Place
 from app.services.filtering import context_of
 from app.services.service import Session
 from app.services.serving import rankings
@@ -30,6 +30,7 @@ from recengine.scoring.shortlists import from_scores
 _MOST_RESULTS_ON_LOOP = 200
 _LONGEST_REQL_ON_LOOP = 2000
 _DIVERSITY_POOL_FACTOR = 10
+_MOST_IDS_INDEXED = 200_000  # their dictionary is made anew whenever an item is added
 
 
 @dataclass(eq=False)
@@ -67,14 +68,26 @@ def _find_subjects(
     """The user's history and the item's key, for whichever of them the question names."""
     user, item = question.user, question.item
     live = (caller.histories or {}).get(user or "") or LiveHistory.read(session, user)
+    key = None if item is None else _remembered_key(session, item)
     wanted = [(USERS, user)] if user is not None and live.user is None else []
-    wanted += [] if item is None else [(ITEMS, item)]
+    wanted += [(ITEMS, item)] if item is not None and key is None else []
     if not wanted:
-        return live, None
+        return live, key
+    if question.options.cascade_create:
+        leave_loop()
     keys = entities.resolve(session, wanted, question.options.cascade_create)
     if wanted[0][0] is USERS:
         live = LiveHistory(keys[0])
-    return live, None if item is None else keys[-1]
+    return live, keys[-1] if wanted[-1][0] is ITEMS else key
+
+
+def _remembered_key(session: Session, item: str) -> int | None:
+    """None leaves it to the database."""
+    catalogue = Catalogue.current(session, ITEMS)
+    if len(catalogue) > _MOST_IDS_INDEXED:
+        return None
+    key = int(catalogue.ids.find([item])[0])
+    return key if key >= 0 and catalogue.alive[key] else None
 
 
 class Selection:
@@ -146,6 +159,10 @@ class Selection:
     def context(self) -> reql.Context:
         items = self.catalogue if self.side is ITEMS else Catalogue.current(self.session, ITEMS)
         return context_of(self.session, items, self.question.item, self.question.user)
+
+    @property
+    def group(self) -> str:
+        return self.place.name if self.place else NO_GROUP
 
     @property
     def excludes_seen(self) -> bool:

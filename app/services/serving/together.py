@@ -1,18 +1,45 @@
-"""Solving the vectors of several waiting users in one call."""
+"""Reading several waiting users' events in one trip, and solving their vectors in one call."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
 
 from app.infra.dialects import EVENT
-from app.services.service import Session
+from app.infra.event_loop import NeedsThreadError
+from app.services.service import STATE_BY_KEY, Session, State
 from app.services.serving.handover import answering_model
 from app.services.serving.histories import LiveHistory
 from app.services.serving.rankings import item_lineup
+from recengine.errors import RecengineError
 from recengine.scoring.shortlists import FactorShortlister
 
 
-def with_shortlists(session: Session, histories: dict[str, LiveHistory]) -> dict[str, LiveHistory]:
+def read_together(
+    session: Session, users: Sequence[str], listed_for: Sequence[str]
+) -> dict[str, LiveHistory] | None:
+    """Also brings the session's state up to date. `listed_for` are those of them who want items.
+
+    None, if the dataset's configuration or imports have changed since that state, or it is gone.
+    """
+    row, histories = LiveHistory.read_beside(session, users, STATE_BY_KEY)
+    if row is None or _basis(state := State(*row)) != _basis(session.state):
+        return None
+    session.state = state
+    if len(listed_for) > 1:
+        with suppress(NeedsThreadError, RecengineError):  # each request meets it again, if at all
+            own = {user: histories[user] for user in listed_for if user in histories}
+            histories |= _with_shortlists(session, own)
+    return histories
+
+
+def _basis(state: State) -> tuple[int, int]:
+    """What admitting callers and reading their events rely on."""
+    return state.config_revision, state.published_import
+
+
+def _with_shortlists(session: Session, histories: dict[str, LiveHistory]) -> dict[str, LiveHistory]:
     """For the model that answers by default, if it is one of factors."""
     if len(histories) < 2 or (model_id := answering_model(session)) is None:
         return histories
