@@ -26,4 +26,5 @@ class Options(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            raise InvalidInputError(describe_fields(error.errors(), prefix)) from None
+            message = describe_fields(error.errors(), prefix, cls.model_fields)
+            raise InvalidInputError(message) from None

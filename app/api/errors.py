@@ -40,7 +40,9 @@ def explain(request: Request, error: Exception) -> tuple[int, str, dict[str, str
         status, message = status_of(error), str(error)
     elif isinstance(error, RequestValidationError):
         faults = [fault | {"loc": fault["loc"][1:]} for fault in error.errors()]
-        status, message = 400, describe_fields(faults)
+        body = request.scope["route"].body_field
+        known = getattr(body and body.field_info.annotation, "model_fields", {})
+        status, message = 400, describe_fields(faults, known=known)
     elif isinstance(error, ClientDisconnect):
         status, message = 400, "The request's body was cut short."
     elif isinstance(error, HTTPException):

@@ -1,7 +1,5 @@
 """What goes wrong in an expression, and where."""
 
-import difflib
-from collections.abc import Iterable
 from typing import Self
 
 from recengine.errors import InvalidInputError
@@ -32,8 +30,3 @@ class UnknownPropertyError(ReqlError):
 def quote(text: str) -> str:
     """A piece of an expression, short enough for a message."""
     return repr(text if len(text) <= 60 else text[:60] + "...")
-
-
-def suggest(name: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(name[:100], known, n=1)
-    return f" Did you mean {close[0]!r}?" if close else ""

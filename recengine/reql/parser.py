@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
+from recengine.errors import suggestion
 from recengine.reql import limits, operators, sets
 from recengine.reql.columns import Column, Lists, booleans, from_list
 from recengine.reql.conversions import NUMBER_PATTERN, parse_timestamp, truth
-from recengine.reql.errors import ReqlError, quote, suggest
+from recengine.reql.errors import ReqlError, quote
 from recengine.reql.functions import FUNCTIONS, fold
 from recengine.reql.syntax import REQUEST_INPUTS, Kind, Node
 from recengine.reql.types import BOOLEAN, DOUBLE, INT, NULL, STRING, Type
@@ -256,7 +257,8 @@ def _call(word: Token, arguments: Sequence[Any], end: int) -> Node | _Record:
     if name not in FUNCTIONS:
         known = [*FUNCTIONS, *_LAMBDA_FUNCTIONS, *_RECORDS, *_CONSTANTS, "now", "random", "reduce"]
         hint = (
-            suggest(name, known) + " Properties take 'single' quotes and strings \"double\" ones."
+            suggestion(name, known)
+            + " Properties take 'single' quotes and strings \"double\" ones."
         )
         raise ReqlError(f"Unknown function {quote(str(word))}.{hint}", start)
     require(len(arguments) in FUNCTIONS[name].counts, FUNCTIONS[name].usage)

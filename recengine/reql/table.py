@@ -11,6 +11,7 @@ import pyarrow as pa
 from recengine.arrays import Array
 from recengine.data.properties import Properties, PropertyType
 from recengine.data.vocabulary import Vocabulary
+from recengine.errors import suggestion
 from recengine.reql import sets
 from recengine.reql.cache import Cache
 from recengine.reql.columns import (
@@ -22,7 +23,7 @@ from recengine.reql.columns import (
     is_null,
     take_or_null,
 )
-from recengine.reql.errors import UnknownPropertyError, quote, suggest
+from recengine.reql.errors import UnknownPropertyError, quote
 from recengine.reql.types import PROPERTY_TYPES, STRING, Type
 
 _MOST_SINGLE_LOOKUPS = 1000
@@ -117,7 +118,8 @@ def _type_of(name: str, id_name: str, types: Mapping[str, PropertyType]) -> Type
         return STRING
     if name not in types:
         hint = (
-            suggest(name, [id_name, *types]) or ' Declare it, or write a string in "double" quotes.'
+            suggestion(name, [id_name, *types])
+            or ' Declare it, or write a string in "double" quotes.'
         )
         raise UnknownPropertyError(
             f"Unknown {id_name.removesuffix('Id')} property {quote(name)}.{hint}"

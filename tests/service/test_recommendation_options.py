@@ -181,3 +181,40 @@ def test_an_explanation_says_why_an_item_is_missing(stocked):
     assert explain(stocked, "B5", filter="'price' > 1 and 'price' > 9")["rules"] == ["'price' > 9"]
     outranked = explain(stocked, last)
     assert (outranked["verdict"], outranked["rank"]) == ("outranked", 32)
+
+
+IN_ONE_MODE = pytest.mark.parametrize("postgres", ["embedded"], indirect=True)
+
+
+@IN_ONE_MODE
+def test_options_about_a_user_leave_the_items_list_to_a_visitor_without_events(trained):
+    plain, about_user = ids(trained.for_item("B0")), {"userImpact": 1, "rotationRate": 1}
+    assert ids(trained.for_item("B0", **about_user)) == plain
+    assert (
+        ids(trained.for_item("B0", targetUserId="new", cascadeCreate=True, **about_user)) == plain
+    )
+
+
+@IN_ONE_MODE
+def test_naming_properties_asks_for_them_in_a_list_and_in_an_explanation(stocked):
+    [first] = stocked.for_user("a0", count=1, includedProperties="aisle")["recomms"]
+    assert first["values"] == {"aisle": "A"}
+    declined = stocked.for_user("a0", count=1, includedProperties="aisle", returnProperties=False)
+    assert declined["recomms"] == [{"id": first["id"]}]
+    options = {"includedProperties": "price", "reqlExpressions": {"twice": "2 * 'price'"}}
+    why = explain(stocked, "B5", returnAbGroup=True, **options)
+    details = why["values"], why["reqlEvaluations"], why["abGroup"]
+    assert details == ({"price": 5}, {"twice": 10}, "default")
+
+
+@IN_ONE_MODE
+def test_no_part_of_a_request_is_passed_over(shop):
+    for item in ("tea", "jam"):
+        shop.call("PUT", f"/items/{item}")
+    asked = {"method": "GET", "path": "/recomms/users/ann/items/", "params": {"count": 1}}
+    assert len(ids(shop.call("GET", asked["path"], {"count": 1, "cascadeCreate": True}))) == 1
+    answers = shop.call("POST", "/batch/", {"requests": [asked] * 2}, distinctRecomms=True)
+    assert {ids(answer["json"])[0] for answer in answers} == {"tea", "jam"}
+    assert "Did you mean 'count'?" in shop.refused(400, "GET", asked["path"], cuont=1)
+    assert "'model'" in shop.api.refused(400, "POST", f"{shop.path}/rollback", json={"model": "x"})
+    assert "'excludeSeen'?" in shop.api.refused(400, "PATCH", shop.path, json={"excludeSen": True})

@@ -13,11 +13,11 @@ from starlette.types import Message
 from app.api.auth import Keys
 from app.api.bodies import parse_object, read_body
 from app.api.errors import ErrorBody, error_body
-from app.errors import NotFoundError
+from app.errors import NotFoundError, UnauthorizedError
 from app.services import jobs
 from app.services.config import Config
 from app.services.service import Service
-from recengine.errors import InvalidInputError
+from recengine.errors import InvalidInputError, suggestion
 
 
 async def _service(request: Request) -> Service:
@@ -52,7 +52,7 @@ UNAVAILABLE: dict[int | str, dict[str, Any]] = {
 
 
 class GuardedRoute(APIRoute):
-    """Checks the caller before it reads anything, and refuses query names that it would ignore."""
+    """Checks the caller before it reads anything, and refuses whatever the route would ignore."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
@@ -60,9 +60,20 @@ class GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             keys: Keys = request.app.state.keys
             if not keys.has_api_key(request.scope):
+                if not request.path_params.keys() & {"dataset", "job"}:
+                    raise UnauthorizedError(
+                        "This route takes the API key alone. Send it as 'Authorization: Bearer KEY'."
+                    )
                 keys.check_bearer(request.scope, await run_in_threadpool(_config_for, request))
             self._check_query(request)
-            return await handle(await _as_json(request) if self.body_field else request)
+            if self.body_field:
+                return await handle(await _as_json(request))
+            is_upload = "requestBody" in (self.openapi_extra or {})
+            if not is_upload and (fields := parse_object(await read_body(request))):
+                raise InvalidInputError(
+                    f"This route takes no body. Remove {next(iter(fields))[:80]!r}."
+                )
+            return await handle(request)
 
         return guarded
 
@@ -72,19 +83,20 @@ class GuardedRoute(APIRoute):
         for name in request.query_params:
             if name not in known:
                 raise InvalidInputError(
-                    f"Unknown query parameter {name!r}. This route takes: {', '.join(known) or 'none'}."
+                    f"Unknown query parameter {name!r}.{suggestion(name, known)} "
+                    f"This route takes: {', '.join(known) or 'none'}."
                 )
 
 
 def _config_for(request: Request) -> Config | None:
-    """Of the dataset that the route is about, if it is about one."""
+    """Of the dataset that the route is about, if it exists."""
     service, names = request.app.state.service, request.path_params
     try:
         dataset = names.get("dataset") or jobs.find(service, names["job"])["dataset"]
         with service.open(dataset) as session:
             config: Config = session.config
             return config
-    except (KeyError, NotFoundError):
+    except NotFoundError:
         return None
 
 
