@@ -79,10 +79,14 @@ class BucketStore(ArtifactStore):
     def __init__(self, url: str, data_folder: Path, cache_bytes: int) -> None:
         super().__init__(data_folder / "drafts")
         self._root, options = _parse(url)
+        if options["endpoint_override"]:
+            # By default the SDK frames uploads in a way that some servers refuse, or store as sent.
+            os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
         # A question must be answered soon. A transfer follows one, and may stall for longer.
         self._bucket, self._transfers = (
             pyarrow.fs.S3FileSystem(
                 **options,
+                allow_delayed_open=True,  # a small file then takes one request, not three
                 connect_timeout=1,
                 request_timeout=silent_seconds,
                 retry_strategy=pyarrow.fs.AwsDefaultS3RetryStrategy(max_attempts=retries),

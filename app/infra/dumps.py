@@ -55,6 +55,15 @@ def _own_tables(connection: Connection) -> dict[str, Table]:
     return {table.name: table for table in found.sorted_tables}
 
 
+def _lasting_tables(connection: Connection) -> dict[str, Table]:
+    """Without sign-ins, say: a restore must not bring back one that has been revoked."""
+    return {
+        name: table
+        for name, table in _own_tables(connection).items()
+        if not tables.metadata.tables[name].info.get("is_transient")
+    }
+
+
 def _counted_column(name: str) -> Column[int] | None:
     declared = tables.metadata.tables.get(name)
     return None if declared is None else declared.autoincrement_column
@@ -68,7 +77,7 @@ def dumping(database: Database) -> Iterator[tuple[Dump, Connection]]:
             raise ConflictError(
                 "The database is empty. Give this command the service's own RECENGINE_* settings."
             )
-        own = _own_tables(connection)
+        own = _lasting_tables(connection)
         counters = {
             name: database.dialect.last_key(connection, name, column.name)
             for name in own
@@ -93,7 +102,7 @@ def _batches(database: Database, connection: Connection, table: Table) -> Iterat
 
 
 def require_empty(connection: Connection) -> None:
-    for name, table in _own_tables(connection).items():
+    for name, table in _lasting_tables(connection).items():
         if connection.scalar(select(exists().select_from(table))):
             raise ConflictError(
                 f"The database already holds data (in {name}), and nothing was changed. "

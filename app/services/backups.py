@@ -21,7 +21,7 @@ from sqlalchemy import Connection, func, select
 
 from app.errors import ConflictError, UnavailableError
 from app.infra import dumps, schema
-from app.infra.artifacts import ArtifactStore, Folder, sync
+from app.infra.artifacts import ArtifactStore, Folder, place
 from app.infra.dumps import Dump
 from app.infra.tables import datasets, jobs, models
 from app.services.jobs import UNFINISHED
@@ -141,23 +141,26 @@ def _key_file(service: Service) -> Path:
     return service.settings.folder() / "api-key"
 
 
-def back_up(service: Service, path: Path) -> Report:
-    """The file appears whole, for its owner alone."""
+def _require_absent(path: Path) -> None:
     if os.path.lexists(path):
         raise ConflictError(f"{path} exists. Choose another name.")
+
+
+def back_up(service: Service, path: Path) -> Report:
+    """The file appears whole, for its owner alone."""
+    _require_absent(path)
     if not path.parent.is_dir():
         raise InvalidInputError(f"There is no folder {path.parent}. Create it first.")
     has_own_key = not service.settings.api_key and _key_file(service).exists()
     key = service.settings.resolve_api_key() if has_own_key else None
 
     def write(moment: _Moment) -> Report:
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+            (draft := Path(folder, "draft")).touch(mode=0o600)
             with zipfile.ZipFile(draft, "w") as archive:
                 rows = _write(archive, moment, key)
-            draft.flush()
-            os.fsync(draft.fileno())
-            os.link(draft.name, path)  # unlike renaming, it never replaces a file
-        sync(path.parent)
+            _require_absent(path)
+            place(draft, path)
         return Report(rows, len(moment.names), moment.missing)
 
     return _with_moment(service, write)

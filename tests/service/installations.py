@@ -53,6 +53,7 @@ def everything_in(service):
         rows = {
             name: sorted(map(repr, connection.execute(select(table))))
             for name, table in tables.metadata.tables.items()
+            if not table.info.get("is_transient")
         }
     store = service.artifacts
     return rows | {f.name: store.fetch(f.name).read_bytes() for f in store.files("datasets")}

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from deployments import eventually
@@ -36,8 +37,12 @@ def seaweed(require_programs):
     server.close()
 
 
-def two_hosts(folder, url, **settings):
-    return [open_store(Settings(data_dir=folder / n, artifact_url=url, **settings)) for n in "ab"]
+def two_hosts(folder, url, patience=60, **settings):
+    """Patient, since on a busy machine the server may take longer than a request would wait."""
+    stores = [open_store(Settings(data_dir=folder / n, artifact_url=url, **settings)) for n in "ab"]
+    for store in stores:
+        store.patience = patience
+    return stores
 
 
 @pytest.fixture(params=["folder", "bucket"])
@@ -140,9 +145,9 @@ def test_an_interrupted_upload_leaves_no_short_object(seaweed, tmp_path, monkeyp
 def test_a_missing_bucket_or_wrong_key_is_not_taken_for_a_missing_file(
     seaweed, tmp_path, monkeypatch
 ):
-    lost, _ = two_hosts(tmp_path, seaweed.new_url("absent"))
+    lost, _ = two_hosts(tmp_path, seaweed.new_url("absent"), patience=0)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
-    refused, _ = two_hosts(tmp_path, seaweed.new_url())
+    refused, _ = two_hosts(tmp_path, seaweed.new_url(), patience=0)
     for store in (lost, refused):
         with pytest.raises(UnavailableError, match="not available"):
             store.find(NAME)
@@ -153,7 +158,7 @@ def test_without_the_bucket_a_request_is_refused_and_a_job_waits(seaweed, tmp_pa
     api, worker = two_hosts(tmp_path, seaweed.new_url())
     put(worker, NAME)
     api.fetch(NAME)
-    worker.patience = 60
+    api.patience = worker.seconds_waited = 0
     writing = threading.Thread(target=put, args=(worker, "late"))
     seaweed.process.send_signal(signal.SIGSTOP)  # worse than dead: it takes calls, and says nothing
     try:
@@ -167,7 +172,56 @@ def test_without_the_bucket_a_request_is_refused_and_a_job_waits(seaweed, tmp_pa
         seaweed.process.send_signal(signal.SIGCONT)
     writing.join()
     eventually(api.is_reachable)
+    api.patience = 60
     assert api.fetch("late").read_bytes() == b"content"
+
+
+class FaultyBucket(BaseHTTPRequestHandler):
+    """It holds NAME, but cuts each download short and reports inside a 200 that deleting failed."""
+
+    def answer(self, status, body="", length=None):
+        self.send_response(status)
+        self.send_header("content-length", str(length or len(body)))
+        self.send_header("connection", "close")
+        self.end_headers()
+        self.wfile.write(body.encode())
+
+    def do_HEAD(self):
+        self.answer(200 if self.path in ("/b", f"/b/{NAME}") else 404, length=100)
+
+    def do_GET(self):
+        if "list-type" not in self.path:
+            return self.answer(206, "short", length=100)
+        found = f"<KeyCount>1</KeyCount><Contents><Key>{NAME}</Key></Contents>"
+        return self.answer(200, f"<ListBucketResult>{found}</ListBucketResult>")
+
+    def do_PUT(self):
+        self.server.received.append(self.rfile.read(int(self.headers["content-length"])))
+        self.answer(200)
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.answer(200, f"<DeleteResult><Error><Key>{NAME}</Key></Error></DeleteResult>")
+
+
+def test_uploads_are_plain_and_a_cut_download_or_failed_deletion_is_noticed(
+    tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(buckets, "_RESTING_SECONDS", 0)
+    with ThreadingHTTPServer(("127.0.0.1", 0), FaultyBucket) as server:
+        server.received = []
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        url = f"s3://b?endpoint_override=127.0.0.1:{server.server_port}&scheme=http"
+        store, _ = two_hosts(tmp_path, url)
+        put(store, NAME)
+        store.patience = 0
+        for call, name in ((store.find, NAME), (store.delete_folder, "datasets/1")):
+            with pytest.raises(UnavailableError):
+                call(name)
+        server.shutdown()
+    assert (set(server.received), store.at_hand(NAME)) == ({b"content"}, None)
+    assert "partial file" in caplog.text
+    assert "errors when deleting" in caplog.text
 
 
 def test_a_job_does_not_wait_for_ever(tmp_path, caplog):

@@ -1,6 +1,7 @@
 """Backing up, restoring and moving, between both kinds of database."""
 
 import json
+import os
 import stat
 import zipfile
 
@@ -216,3 +217,14 @@ def test_the_commands_carry_the_generated_key_and_tell_of_lost_files(small, tmp_
     incomplete = run(old, "backup", tmp_path / "incomplete.zip")
     assert (incomplete.exit_code, "lacks 1 of the files" in incomplete.output) == (1, True)
     assert zipfile.is_zipfile(tmp_path / "incomplete.zip")
+
+
+def test_a_backup_needs_no_hard_links_and_leaves_out_sign_ins(small, opened, monkeypatch):
+    (shop, path), target = small, opened(migrated=True)
+    for service in (shop.service, target):
+        with service.database.writing() as connection:
+            connection.execute(insert(tables.sign_ins).values(digest="a", expires_at=1))
+    monkeypatch.delattr(os, "link")  # as on many network shares and removable disks
+    assert "sign_ins" not in backups.back_up(shop.service, path).rows
+    assert [each for each in path.parent.iterdir() if "backup" in each.name] == [path]
+    assert backups.restore(target, path).rows["models"] == 1
