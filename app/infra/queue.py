@@ -77,7 +77,8 @@ class RedisQueue(JobQueue):
                 # After a failover, only a new connection reaches the server that takes writes.
                 retry_on_error=[redis.ReadOnlyError],
             )
-        except ValueError:
+            self.redis.connection_pool.make_connection()  # only this checks the URL's query
+        except (ValueError, TypeError):
             raise InvalidInputError(
                 "RECENGINE_REDIS_URL must look like redis://host:6379/0."
             ) from None

@@ -222,6 +222,7 @@ jobs = Table(
     Index("jobs_by_id", "id", unique=True),
     Index("jobs_by_status", "status"),
     Index("jobs_by_dataset", "dataset", "number"),
+    Index("jobs_by_kind", "dataset", "kind", "status", "number"),
     sqlite_autoincrement=True,
 )
 

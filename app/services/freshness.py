@@ -88,25 +88,29 @@ class _Planner:
             return "keepRecipe is on, as it is once someone has chosen a model or a recipe."
         return None
 
-    def _latest(self, *conditions: Any) -> Row[Any] | None:
-        own = select(_JOBS.ended_at, _JOBS.changes_seen, _JOBS.seconds_spent)
-        own = own.where(_JOBS.dataset == self._session.key, *conditions)
+    def _last_success(self, *conditions: Any) -> Row[Any] | None:
+        own = select(*_JOBS["number", "ended_at", "changes_seen", "seconds_spent"])
+        own = own.filter_by(dataset=self._session.key, status="succeeded").where(*conditions)
         return self._session.execute(own.order_by(_JOBS.number.desc()).limit(1)).first()
 
     def _mark(self, kind: str) -> _Mark:
         """A job counts even if its model did not go live, or it would be repeated at once."""
-        counts = _JOBS.kind == kind
         if kind == "training":
-            made_active = _JOBS.id == (self.active.job if self.active else "")
-            counts = (counts & _JOBS.trigger.is_not(None)) | made_active
-        job = self._latest(counts, _JOBS.status == "succeeded")
+            found = [
+                self._last_success(_JOBS.kind == kind, _JOBS.trigger.is_not(None)),
+                self.active and self._last_success(_JOBS.id == self.active.job),
+            ]
+        else:
+            found = [self._last_success(_JOBS.kind == kind)]
+        job = max(filter(None, found), key=lambda job: job.number, default=None)
         if job is None:
             return _Mark(self._created_at)
         return _Mark(job.ended_at, job.changes_seen or 0, job.seconds_spent)
 
     def _left_alone_at(self) -> float:
-        job = self._latest(_JOBS.kind.in_(MODEL_KINDS), _JOBS.trigger.is_(None))
-        return max(self._chosen_at, (job and job.ended_at) or 0) + _AFTER_A_PERSON
+        last = select(func.max(_JOBS.ended_at)).filter_by(dataset=self._session.key, trigger=None)
+        ended_at = self._session.execute(last.where(_JOBS.kind.in_(MODEL_KINDS))).scalar()
+        return max(self._chosen_at, ended_at or 0) + _AFTER_A_PERSON
 
     def _first_model(self, new: int) -> Outlook:
         wanted = self.policy.first_model_events

@@ -178,7 +178,7 @@ def precedents(session: Session) -> list[dict[str, Any]]:
     The newest job comes first, and its best trial first. Two jobs' scores cannot be compared.
     """
     has_success = exists().where(trials.c.job == jobs.c.id, trials.c.status == "succeeded")
-    tuned = select(jobs.c.id).where(jobs.c.dataset == session.key, has_success)
+    tuned = select(jobs.c.id).filter_by(dataset=session.key, kind="tuning").where(has_success)
     latest_first = tuned.order_by(jobs.c.number.desc()).limit(_PRECEDENT_JOBS)
     found = []
     for job_id in session.execute(latest_first).scalars().all():

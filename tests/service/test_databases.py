@@ -11,15 +11,17 @@ import psycopg2
 import pytest
 from benches import Bench, open_service
 from deployments import eventually
-from sqlalchemy import make_url
+from shops import two_tastes
+from sqlalchemy import event, insert, make_url
 
 from app.errors import UnavailableError
+from app.infra import tables
 from app.infra.database import Database, Query
 from app.infra.dialects import postgres as postgres_dialect
 from app.infra.dialects import sqlite
 from app.infra.schema import migrate
 from app.infra.settings import Settings
-from app.services import jobs
+from app.services import freshness, jobs
 from app.services.leases import Lease
 from recengine import InvalidInputError
 
@@ -92,6 +94,30 @@ def test_the_log_is_trimmed_while_readers_overlap(shop, tmp_path, monkeypatch):
         finally:
             stopping.set()
     assert ([each.exception() for each in reading], len(shop.amounts())) == ([None] * 3, 20)
+
+
+@ON_SQLITE
+def test_looking_for_work_does_not_read_the_history_of_imports(shop):
+    shop.upload(two_tastes())
+    queued, steps = shop.do(jobs.add, "training", {}), []
+
+    @event.listens_for(shop.service.database.dialect.engine, "checkout")
+    def count_steps(connection, *_):
+        connection.set_progress_handler(lambda: steps.append(1), 10)
+
+    def cost():
+        steps.clear()
+        assert queued in jobs.ready_ids(shop.service, "models")
+        for look in (freshness.submit_if_due, jobs.precedents, jobs.require_room):
+            shop.do(look)
+        return len(steps)
+
+    before = cost()
+    old = {"kind": "import", "request": {}, "status": "succeeded", "created_at": 0}
+    with shop.service.open(shop.id) as session, session.writing():
+        rows = [old | {"id": str(n), "number": -n, "dataset": session.key} for n in range(1, 2000)]
+        session.execute(insert(tables.jobs), rows)
+    assert cost() < before + 100
 
 
 def test_an_unusable_sqlite_is_refused_in_words(tmp_path, monkeypatch):
@@ -169,7 +195,7 @@ def test_a_session_that_a_pooler_swapped_never_runs_the_wrong_statement(shop):
         connection.info.update(fresh)
         other.first(connection, n=5)
         connection.info.update(believed)
-        with pytest.raises(psycopg2.errors.InvalidSqlStatementName):
+        with pytest.raises(psycopg2.OperationalError, match="session mode"):
             one.first(connection, n=5)
 
 

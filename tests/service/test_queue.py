@@ -13,6 +13,7 @@ from app.infra.queue import RedisQueue
 from app.infra.settings import Settings
 from app.services import jobs
 from app.services.leases import Lease, LeaseLostError, fair_share
+from recengine import InvalidInputError
 from recengine.parallel.pool import usable_cores
 from workers import janitor, lanes
 from workers.jobs import Supervisor
@@ -108,6 +109,11 @@ def test_a_redis_that_has_become_a_replica_is_dialled_again(queue, closed_port, 
         queue.wake("models", "job")
     assert queue.redis.client_id() != before
     assert len(caplog.records) == 1
+
+
+def test_an_unknown_option_in_the_url_is_refused_at_the_start():
+    with pytest.raises(InvalidInputError, match="RECENGINE_REDIS_URL"):
+        RedisQueue(Settings(redis_url="redis://127.0.0.1:1/0?colour=red"))
 
 
 class OneJob:

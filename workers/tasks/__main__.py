@@ -1,5 +1,6 @@
 """The child process: it is sent a lease's token, does that job's task, and says when it is free."""
 
+import gc
 import logging
 import os
 import signal
@@ -76,6 +77,7 @@ def main(lane: str, pipe: Connection) -> None:
         os.nice(_BEHIND_SERVING)
     service = Service(Settings.from_environment())
     service.artifacts.patience = _SECONDS_FOR_THE_STORE
+    gc.freeze()  # or each collection would walk all imported modules
     with suppress(EOFError, BrokenPipeError):
         while token := pipe.recv_bytes().decode():
             # Without the database the job stays unfinished, and the worker queues it again.

@@ -15,6 +15,7 @@ import numpy as np
 import psycopg2
 import pyarrow as pa
 import pyarrow.csv
+from psycopg2 import errors
 from sqlalchemy import URL, Connection, Double, create_engine, event, func
 
 from app.infra.dialects.base import (
@@ -104,14 +105,14 @@ class Postgres(Dialect):
     @staticmethod
     def run_repeated(connection: Connection, sql: str, values: dict[str, Any]) -> Any:
         cursor, prepared = connection.connection.cursor(), connection.info
-        if sql not in prepared:
-            names = list(dict.fromkeys(_NAMED.findall(sql)))
-            # If a pooler shares sessions, a mere number could name another client's statement.
-            handle = f"q{hashlib.sha256(sql.encode()).hexdigest()[:24]}"
-            numbered = _NAMED.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
-            cursor.execute(f"PREPARE {handle} AS {numbered}")
-            prepared[sql] = f"EXECUTE {handle}({', '.join(f'%({name})s' for name in names)})"
-        cursor.execute(prepared[sql], values)
+        try:
+            if sql not in prepared:
+                prepared[sql] = _prepare(cursor, sql)
+            cursor.execute(prepared[sql], values)
+        except (errors.DuplicatePreparedStatement, errors.InvalidSqlStatementName) as error:
+            raise psycopg2.OperationalError(
+                "Its sessions are shared between clients. Put the pooler in session mode."
+            ) from error
         return cursor
 
     def read_histories(
@@ -221,3 +222,13 @@ class Postgres(Dialect):
         )
         if names := ", ".join(grown.scalars()):
             connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {names}")
+
+
+def _prepare(cursor: Any, sql: str) -> str:
+    """The statement that runs it from then on."""
+    names = list(dict.fromkeys(_NAMED.findall(sql)))
+    # If a pooler shares sessions, a mere number could name another client's statement.
+    handle = f"q{hashlib.sha256(sql.encode()).hexdigest()[:24]}"
+    numbered = _NAMED.sub(lambda found: f"${names.index(found[1]) + 1}", sql)
+    cursor.execute(f"PREPARE {handle} AS {numbered}")
+    return f"EXECUTE {handle}({', '.join(f'%({name})s' for name in names)})"

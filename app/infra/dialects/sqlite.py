@@ -40,6 +40,9 @@ _SQLITE_STATISTICS = [
     ("property_changes", "property_changes", "1000000 1000000 2 1 1"),
     ("participants", "participants", "1000000 1000000 2 1 1"),
     ("responses", "responses", "1000000 1000000 4 2 1 1"),
+    ("jobs", "jobs_by_dataset", "100000 100000 1"),
+    ("jobs", "jobs_by_kind", "100000 100000 100 5 1"),
+    ("jobs", "jobs_by_status", "100000 20"),
     ("impressions", "impressions", "1000000 1000000 1"),
     ("impressions", "impressions_by_user", "1000000 1000000 10 1"),
     *(
