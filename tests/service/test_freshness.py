@@ -57,8 +57,11 @@ class Unattended(Bench):
         job_id = self.do(freshness.submit_if_due)
         return job_id and jobs.find(self.service, job_id)
 
-    def finish(self, job_id):
+    def finish(self, job_id, seconds=0):
+        """As if it had taken that long."""
         perform(Lease.claim(self.service, job_id, "test"))
+        took = update(tables.jobs).filter_by(id=job_id).values(seconds_spent=seconds)
+        self.do(lambda session: session.execute(took))
         return succeeded(jobs.find(self.service, job_id))
 
     def train(self, algorithm, **options):
@@ -222,6 +225,17 @@ def test_a_recipe_is_retrained_though_a_search_left_an_idle_value_in_it(empty):
     empty.do(lambda session: session.execute(idle.filter_by(id=model.id)))
     empty.add_events(1)
     assert empty.finish(empty.due(after=DAY)["id"])["promotion"]["code"] == "same-recipe"
+
+
+@IN_ONE_MODE
+def test_new_events_let_the_workers_rest_ten_times_as_long_as_they_worked(shop):
+    shop.train("popular")
+    shop.set(retrainAfterEvents=1)
+    shop.add_events(1)
+    shop.finish(shop.due()["id"], seconds=100)
+    shop.add_events(1)
+    assert not shop.due(after=800)
+    assert shop.due(after=200)["trigger"] == "events"
 
 
 def test_failures_back_off(shop):

@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+from benches import KilledError
 from deployments import Deployment
 from shops import Shop, succeeded, two_tastes
 
@@ -41,8 +42,9 @@ class Bench(Shop):
 
 
 @pytest.fixture(scope="module")
-def workerless(postgres, tmp_path_factory):
-    deployment = Deployment(tmp_path_factory.mktemp("promotion"), postgres, has_worker=False)
+def workerless(tmp_path_factory):
+    """On SQLite alone: nothing here differs between the databases."""
+    deployment = Deployment(tmp_path_factory.mktemp("promotion"), has_worker=False)
     with closing(deployment):
         service = Service(Settings(**deployment.start().settings))
         with closing(service.database):
@@ -180,3 +182,31 @@ def test_a_search_is_given_the_best_trials_of_earlier_jobs(shop):
         found = jobs.precedents(session)
     assert [trial["algorithm"] for trial in found][-4:] == ["popular"] + ["item-knn"] * 3
     assert found[-3]["number"] == older["bestTrial"]
+
+
+def test_a_tuning_job_needs_no_body(shop):
+    job = shop.api.ok("POST", f"{shop.path}/tuning-jobs")
+    assert (job["kind"], job["dataset"], job["request"]) == ("tuning", shop.id, {})
+
+
+def test_a_trial_that_keeps_killing_its_process_fails_and_the_search_goes_on(shop, monkeypatch):
+    plan = {"algorithms": ["item-knn"], "strategy": "random", "parallelTrials": 1}
+    job, record = shop.submit("tuning", plan | {"budget": {"trials": 3}}), Lease.record
+
+    def die_in_trial_two(lease, trial):
+        record(lease, trial)
+        if trial.number == 2:
+            raise KilledError
+
+    monkeypatch.setattr(Lease, "record", die_in_trial_two)
+    for _ in range(2):
+        lease = Lease.claim(shop.service, job["id"], "here")
+        with pytest.raises(KilledError):
+            training.tune(lease)
+        lease.release(crashed=True)
+    monkeypatch.undo()
+    model = succeeded(shop.run(job))["modelId"]
+    trials = shop.trials(job)
+    assert [trial["status"] for trial in trials] == ["succeeded", "failed", "succeeded"]
+    assert "memory" in trials[1]["error"]
+    assert [stored["id"] for stored in shop.api.ok("GET", f"{shop.path}/models")] == [model]

@@ -80,15 +80,17 @@ def test_every_way_of_ending_sends_one_signed_message(shop, receiver):
 
 
 @pytest.mark.parametrize("status", [500, 307])
-def test_a_refused_message_is_tried_after_ever_longer_pauses(shop, receiver, status):
+def test_a_refused_message_is_tried_after_ever_longer_pauses(shop, receiver, status, monkeypatch):
+    pauses = [100 * pause for pause in PAUSES]  # so that the test's own time counts for nothing
+    monkeypatch.setattr(deliveries, "PAUSES", pauses)
     receiver.status = status
     job = shop.end_a_job()
     shop.send()
-    for attempts, pause in enumerate(PAUSES, 1):
+    for attempts, pause in enumerate(pauses, 1):
         shop.send(after=pause / 5)
         assert shop.delivery() == ("pending", attempts, f"HTTP status {status}")
         shop.send(after=pause)
-    shop.send(after=10**6)
+    shop.send(after=10**9)
     assert shop.delivery()[0] == "failed"
     assert [headers["webhook-id"] for headers, _ in receiver.received] == [job] * (len(PAUSES) + 1)
 
@@ -113,9 +115,10 @@ def test_a_silent_receiver_is_given_up_on(shop, receiver, monkeypatch):
 
 def test_one_datasets_backlog_does_not_hold_up_another(shop, receiver, monkeypatch):
     monkeypatch.setattr(deliveries, "_AT_ONCE", 2)
-    first, *_ = (shop.end_a_job() for _ in range(3))
-    other = Hooked(shop.service, receiver).end_a_job()
-    assert [message.id for message in deliveries.claim(shop.service)] == [first, other]
+    for _ in range(3):
+        shop.end_a_job()
+    (other := Hooked(shop.service, receiver)).end_a_job()
+    assert {message.dataset_id for message in deliveries.claim(shop.service)} == {shop.id, other.id}
 
 
 def test_a_private_address_is_refused_when_set_and_when_sent_to(shop, receiver):
