@@ -1,7 +1,7 @@
 """The autoencoder of sparse rows that autorec, cfn and cdae train, each with its own noise and loss."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -68,13 +68,11 @@ class CollaborativeNetwork:
         self._nodes = parameter(np.zeros((len(side), size))) if nodes else None
 
         dense = [*self._hidden, self._decoder]
-        weights = [self._encoder, *(layer.weights for layer in dense), self._nodes]
+        weights = [self._encoder, *(layer.weights for layer in dense)]
+        weights += [] if self._nodes is None else [self._nodes]
         self._cells_a_row = matrix.nnz / len(self._rows)
-        groups: list[dict[str, Any]] = [
-            {"params": [each for each in weights if each is not None and each.numel()]},
-            {"params": [layer.intercepts for layer in dense], "weight_decay": 0},
-        ]
-        self._loop = Loop(groups, params, cores, params.regularization / matrix.nnz)
+        decay, intercepts = params.regularization / matrix.nnz, [each.intercepts for each in dense]
+        self._loop = Loop(weights, params, cores, decay, intercepts)
 
     def train_epoch(self, lesson_of: Callable[[Array], "Lesson"]) -> None:
         def loss_of(places: Array) -> Tensor:

@@ -1,7 +1,7 @@
 """The one loop that trains every network."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from recengine.errors import TrainingError
 from recengine.parallel.pool import Cores
 
 FEWEST_BATCHES = 16
+_WEIGHTS_A_BATCH = 1 << 21  # updating these takes less than the rest of a usual batch
 _OPTIMIZERS: dict[Optimizer, Callable[..., torch.optim.Optimizer]] = {
     "adam": partial(torch.optim.Adam, fused=True),
     "adagrad": partial(torch.optim.Adagrad, fused=True),
@@ -45,32 +46,52 @@ def require_finite(values: Tensor) -> None:
 
 
 class Loop:
-    """`parameters` are tensors, or torch's groups of them. `weight_decay` times a weight is added
-    to its gradient. The learning rate falls to zero over `params.iterations` epochs."""
+    """`weight_decay` times a weight is added to its gradient, except for `intercepts`. The learning
+    rate falls to zero over `params.iterations` epochs.
+
+    An update passes over the whole of a table, however few rows a batch has touched. So large
+    tables collect the gradients of several batches, or an epoch would cost events times items.
+    """
 
     def __init__(
         self,
-        parameters: Iterable[Tensor] | Iterable[dict[str, Any]],
+        weights: Sequence[Tensor],
         params: NetworkParams,
         cores: Cores,
         weight_decay: float = 0,
+        intercepts: Sequence[Tensor] = (),
     ) -> None:
-        self._params, self._cores = params, cores
-        self._optimizer = _OPTIMIZERS[params.optimizer](parameters, weight_decay=weight_decay)
+        self._params, self._cores, self._weight_decay = params, cores, weight_decay
+        self._all = [*weights, *intercepts]
+        tables = [each for each in weights if each.numel() > _WEIGHTS_A_BATCH]
+        layers = [each for each in weights if 0 < each.numel() <= _WEIGHTS_A_BATCH]
+        optimizer = _OPTIMIZERS[params.optimizer]
+        self._tables = optimizer([{"params": tables}])
+        self._others = optimizer([{"params": layers}, {"params": intercepts}])
+        self._table_size = sum(each.numel() for each in tables)
         self._epochs_done = 0
 
     def run_epoch(self, batches: Sequence[Any], loss_of: Callable[[Any], Tensor]) -> None:
         """One step for each batch, in order."""
-        groups, steps = self._optimizer.param_groups, len(batches) * self._params.iterations
+        count = len(batches)
+        stride = max(1, min(self._table_size // _WEIGHTS_A_BATCH, count // FEWEST_BATCHES))
         with threads(self._cores):
-            for step, batch in enumerate(batches, self._epochs_done * len(batches)):
-                for group in groups:
-                    group["lr"] = self._params.learning_rate * (1 - step / steps)
-                self._optimizer.zero_grad(set_to_none=False)
+            for place, batch in enumerate(batches):
                 torch.autograd.backward(loss_of(batch))
-                self._optimizer.step()
-            for group in groups:
-                for weights in group["params"]:
-                    # Weights whose squares overflow would give infinite scores.
-                    require_finite(weights.detach().square().sum())
+                progress = (self._epochs_done + place / count) / self._params.iterations
+                self._update(self._others, progress, 1)
+                if (collected := place % stride + 1) == stride or place == count - 1:
+                    self._update(self._tables, progress, collected)
+            for weights in self._all:
+                # Weights whose squares overflow would give infinite scores.
+                require_finite(weights.detach().square().sum())
         self._epochs_done += 1
+
+    def _update(self, optimizer: torch.optim.Optimizer, progress: float, batches: int) -> None:
+        # Summed gradients lengthen a step of sgd, but the others normalise them.
+        longer = 1 if self._params.optimizer == "sgd" else math.sqrt(batches)
+        for group in optimizer.param_groups:
+            group["lr"] = self._params.learning_rate * (1 - progress) * longer
+        optimizer.param_groups[0]["weight_decay"] = self._weight_decay * batches
+        optimizer.step()
+        optimizer.zero_grad(set_to_none=False)
