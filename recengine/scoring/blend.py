@@ -11,6 +11,7 @@ from recengine.data.pairs import Pairs
 from recengine.data.properties import Properties
 from recengine.kernels.blend import add_scaled
 from recengine.scoring.base import Scorer
+from recengine.scoring.popularity import PopularityScorer
 from recengine.scoring.ratings import RatingScorer, RatingSummary
 
 
@@ -45,6 +46,8 @@ class BlendScorer(Scorer):
     def score_similar(self, items: Array) -> Array:
         sums = self._no_opinions(len(items))
         for member, weight, width in zip(self.members, self.weights, self.widths, strict=True):
+            if isinstance(member, PopularityScorer):  # best sellers are like nothing in particular
+                continue
             known = np.where(items < width, items, 0).astype(np.int32)
             scores = member.score_similar(known)
             scores[items >= width] = -np.inf

@@ -95,3 +95,8 @@ def test_leaving_out_the_like_behind_an_item_lowers_its_score_most():
 def test_bad_members_are_refused_with_the_reason(members, message):
     with pytest.raises(InvalidInputError, match=message):
         train(Dataset.from_matrix(grouped_matrix()), "blend", members=members)
+
+
+def test_best_sellers_do_not_push_out_similar_items():
+    mixed, alone = blend(("rp3beta", 1), ("popular", 9)), train(DATA, "rp3beta")
+    assert [mixed.similar(item) for item in USERS] == [alone.similar(item) for item in USERS]
