@@ -26,7 +26,7 @@ def postgres(request):
         yield None
         return
     require("initdb", "redis-server")
-    server = Postgres()
+    server = Postgres(fsync="off")
     yield server
     server.close()
 

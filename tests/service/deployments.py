@@ -47,7 +47,10 @@ def find_program(name):
 
 
 class Postgres:
-    def __init__(self):
+    """Tests turn `fsync` off, since none cuts the power. Benchmarks must pay for it."""
+
+    def __init__(self, fsync="on"):
+        self._fsync = fsync
         self.folder, self.port = Path(tempfile.mkdtemp()), free_port()
         # PostgreSQL refuses to run as root.
         self._as = {"user": "nobody"} if os.geteuid() == 0 else {}
@@ -61,14 +64,14 @@ class Postgres:
         subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._as)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "-D", ".", "-l", "log", "-o", options)
 
-    def stop(self):
-        self._run("pg_ctl", "stop", "-D", ".", "-m", "fast")
+    def stop(self, mode="fast"):
+        self._run("pg_ctl", "stop", "-D", ".", "-m", mode)
 
     def close(self):
-        self.stop()
+        self.stop("immediate")
         shutil.rmtree(self.folder)
 
     def new_database(self):
