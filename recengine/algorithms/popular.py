@@ -35,7 +35,8 @@ def popularity(histories: Histories, half_life_days: float | None = None) -> Arr
     """The share of users who like each item."""
     liked = histories.liked
     if half_life_days is None:
-        counts = np.bincount(liked.columns, minlength=liked.width)
+        counts: Array = np.zeros(liked.width)
+        np.add.at(counts, liked.columns, 1.0)  # bincount would copy the columns to 64 bits
     else:
         keys, from_end = np.unique(histories.keys[::-1], return_index=True)
         latest = histories.times[::-1][from_end[np.searchsorted(keys, liked.keys)]]
