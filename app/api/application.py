@@ -35,6 +35,7 @@ from app.services.datasets import OWN_PATHS
 from app.services.readiness import Readiness
 from app.services.service import Service
 from app.services.serving.impressions import ImpressionLog
+from app.web import reference
 from app.web.application import create_dashboard
 from recengine.parallel.pool import single_threaded_blas
 
@@ -77,6 +78,7 @@ def create_app() -> ASGIApp:
         version=version("recengine"),
         description=_DESCRIPTION,
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False},
         redirect_slashes=False,
@@ -89,6 +91,7 @@ def create_app() -> ASGIApp:
     ):
         management.include_router(module.router)
     management.include_router(metrics.router)
+    management.include_router(reference.router)
     management.state.readiness = Readiness(service)
     errors.install(management)
     recombee = RecombeeEndpoint(service, keys, impressions)

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.parametrize("postgres", ["embedded"], indirect=True)
 
 OPEN = {
     *(("GET", path) for path in ("/", "/health", "/ready", "/openapi.json", "/ui/sign-in")),
-    *(("GET", path) for path in ("/docs", "/docs/oauth2-redirect")),
+    ("GET", "/docs"),
     ("POST", "/ui/sign-out"),
 }
 INTERACTIONS = ("detailviews", "purchases", "ratings", "cartadditions", "bookmarks", "viewportions")
