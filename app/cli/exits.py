@@ -17,7 +17,10 @@ _FIELD = re.compile(
 )
 _CATALOGUE_FLAGS = ("--types", "--set-separator")
 _REWORDINGS = {
-    r"Register it with POST /v1/datasets": "'recengine datasets' lists and creates them",
+    r"(no dataset '([\w.-]+)'\.) Register it with POST /v1/datasets": (
+        r"\1 Check 'recengine datasets list', or run 'recengine datasets create \2'"
+    ),
+    r"Register it with POST /v1/datasets": "Check 'recengine datasets list'",
     r"GET /v1/datasets/([\w.-]+)/(models|jobs|imports|sources)\b": r"'recengine \2 list \1'",
     r"GET /v1/datasets/\{id\}/jobs": "'recengine jobs list DATASET'",
     r" curl -d removes line breaks: .*": "",

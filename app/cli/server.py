@@ -1,5 +1,6 @@
 """`recengine serve`: uvicorn, and beside it the embedded worker if there is no Redis."""
 
+import atexit
 import logging
 import os
 import signal
@@ -43,6 +44,7 @@ def serve(
         logger.info("'recengine key' prints the API key, which is kept in %s", settings.data_dir)
     # Uvicorn raises the signal again once it has stopped, which must still run the clean-up below.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    atexit.register(logger.info, "Stopped")
     with (
         nullcontext() if settings.redis_url else _embedded_worker(),
         nullcontext() if processes == 1 else _shared_figures(),

@@ -19,7 +19,7 @@ import httpx
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
-from deployments import COMMAND, ROOT, Postgres, clean_environment, free_port
+from deployments import COMMAND, ROOT, Postgres, clean_environment, eventually, free_port
 from shops import ids, two_tastes
 
 from app.cli import following, progress, transfers
@@ -196,7 +196,10 @@ def test_models_are_trained_promoted_rolled_back_and_deleted(cli, shop):
     assert "biased-mf" in cli("models", "show", shop.id, second).stdout
     _, low, high = cli("predict", shop.id, "u0", "i0", "i4").stdout.splitlines()
     assert float(low.split()[1]) < float(high.split()[1])
-    assert first in cli("models", "rollback", shop.id).stdout
+    report = cli("models", "rollback", shop.id).stdout
+    assert first in report
+    assert cli.json("freshness", "show", shop.id)["keepRecipe"]
+    assert not cli.json(*re.search("recengine (freshness .*)", report)[1].split())["keepRecipe"]
     cli("models", "delete", shop.id, second, "--yes")
     assert [model["id"] for model in cli.json("models", "list", shop.id)] == [first]
 
@@ -234,13 +237,17 @@ def test_a_scenario_shapes_lists_and_explanations(cli, tuned):
 def test_an_experiment_is_started_read_and_deleted(cli, tuned):
     dataset, groups = tuned["dataset"], ("old=active", f"new={tuned['result']['modelId']}")
     cli("experiments", "start", dataset, "ab", *groups, "--weight", "other=2", code=2)
+    cli("experiments", "start", dataset, "ab", groups[0], code=2)
     options = "--weight", "old=9", "--convert-on", "bookmark"
     started = cli.json("experiments", "start", dataset, "ab", *groups, *options)
     assert ([g["weight"] for g in started["groups"]], started["convertOn"]) == (
         [9, 1],
         ["bookmark"],
     )
-    assert "against old" in cli("experiments", "stop", dataset, "ab").stdout
+    assert "No lists yet" in cli("experiments", "show", dataset, "ab").stdout
+    cli("recommend", dataset, "visitor", "--set", "cascadeCreate=true")
+    eventually(lambda: "against old" in cli("experiments", "show", dataset, "ab").stdout)
+    assert f"models promote {dataset}" in cli("experiments", "stop", dataset, "ab").stdout
     assert "stopped" in cli("experiments", "list", dataset).stdout
     cli("experiments", "delete", dataset, "ab", "--yes")
     cli("experiments", "show", dataset, "ab", code=1)
@@ -288,6 +295,7 @@ def test_any_id_works_and_no_text_reaches_the_terminal_raw(cli, shop, tuned):
         ("datasets show ", {}, 2, "empty"),
         ("datasets show a/tokens", {}, 2, "slash"),
         ("datasets show \udcff", {}, 1, "no dataset"),
+        ("imports list nowhere", {}, 1, "'recengine datasets create nowhere'"),
         ("models show {shop} ..", {}, 1, "'recengine models list shop-"),
         ("tune missing.csv", {}, 2, "does not exist"),
         ("tune", {}, 2, "Give a file"),

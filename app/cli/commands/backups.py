@@ -31,7 +31,7 @@ def _tell(done: str, report: "Report") -> None:
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 def backup(file: Path) -> None:
-    """Write the database and the artifacts to a new file, even while serving."""
+    """Save the database and the artifacts, even while serving."""
     from app.services import backups
 
     _tell(f"Wrote {file}", backups.back_up(_service(), file))
@@ -50,10 +50,10 @@ def restore(file: Path) -> None:
 @click.argument("database_url", envvar="RECENGINE_NEW_DATABASE_URL")
 @click.option("--artifacts", metavar="URL", help="Also copy the artifacts, to a folder or s3://...")
 def move(database_url: str, artifacts: str | None) -> None:
-    """Copy the database into an empty one, as from SQLite to PostgreSQL.
+    """Copy the database to another, as from SQLite to PostgreSQL.
 
-    The present database stays as it is. To keep a password off the command line, give the new
-    one's URL as RECENGINE_NEW_DATABASE_URL.
+    The new one must be empty, and the present one stays as it is. To keep a password off the
+    command line, give the new one's URL as RECENGINE_NEW_DATABASE_URL.
     """
     from pydantic import SecretStr
 

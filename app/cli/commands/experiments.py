@@ -31,7 +31,8 @@ def _span(interval: list[float] | None, sign: str = "") -> str | None:
 
 def _cells(rate: dict[str, Any]) -> list[Any]:
     value = None if rate["value"] is None else f"{rate['value']:.2%}"
-    return [value, _span(rate["interval"]), _span(rate["differenceInterval"], "+"), rate["verdict"]]
+    difference = _span(rate["differenceInterval"], "+")
+    return [value, _span(rate["interval"]), difference, difference and rate["verdict"]]
 
 
 def _report(found: dict[str, Any]) -> None:
@@ -42,12 +43,23 @@ def _report(found: dict[str, Any]) -> None:
     names = ["name", "model", "algorithm", "weight", "users", "lists"]
     headers = ["group", "=model", "algorithm", ">weight", ">users", ">lists"]
     output.table(headers, ([group[name] for name in names] for group in groups))
+    if not any(group["lists"] for group in groups):
+        output.say("No lists yet. An event will count if it carries its list's recommId.")
+        return
     for name, title in (("clickRate", "click rate"), ("conversionRate", "conversion rate")):
         output.say()
         output.table(
             ["group", f">{title}", ">95% interval", f">against {groups[0]['name']}", "verdict"],
             ([group["name"], *_cells(group[name])] for group in groups),
         )
+
+
+def _report_stop(found: dict[str, Any]) -> None:
+    _report(found)
+    output.say()
+    dataset = click.get_current_context().params["dataset"]
+    output.say("The active model answers everyone again.")
+    output.suggest("To make a group's model live", "models", "promote", dataset, "MODEL")
 
 
 def _report_all(stored: list[dict[str, Any]]) -> None:
@@ -92,6 +104,8 @@ def start(
     **options: Any,
 ) -> Any:
     """Start one. The first group is the control, and a MODEL may be `active`."""
+    if len(list(groups)) < 2:
+        raise click.UsageError("Give two groups or more, as in: control=active new=MODEL")
     weight_of = dict(weights)
     for name in weight_of.keys() - dict(groups):
         raise click.UsageError(f"--weight names {name!r}, which is not a group.")
@@ -123,7 +137,7 @@ def show(client: "Client", dataset: str, experiment: str) -> Any:
 @experiments.command()
 @DATASET
 @_EXPERIMENT
-@client_command(_report)
+@client_command(_report_stop)
 def stop(client: "Client", dataset: str, experiment: str) -> Any:
     """Let the active model answer everyone again. The results stay."""
     return client.ask("POST", "/v1/datasets/{}/experiments/{}/stop", dataset, experiment)

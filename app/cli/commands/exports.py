@@ -53,7 +53,7 @@ def _save(client: "Client", file: Path, route: str, *ids: str, **options: Any) -
 
 @click.group()
 def exports() -> None:
-    """Save data, trials, vectors or every user's list, as CSV or Parquet.
+    """Save data, trials, vectors or lists, as CSV or Parquet.
 
     The file - is standard output.
     """

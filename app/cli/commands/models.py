@@ -39,7 +39,7 @@ def show(client: "Client", dataset: str, model: str) -> Any:
 @MODEL
 @client_command(reports.now_active)
 def promote(client: "Client", dataset: str, model: str) -> Any:
-    """Make a model answer, from the next request on."""
+    """Make a model answer, in every process within seconds."""
     return client.ask("POST", "/v1/datasets/{}/models/{}/promote", dataset, model)
 
 

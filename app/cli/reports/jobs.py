@@ -44,7 +44,7 @@ def status(job: dict[str, Any]) -> None:
     if state in UNFINISHED:
         state = ", ".join(filter(None, [state, f"{job['progress']:.0%}", state_of(job)]))
     facts = {"job": job["id"], "kind": job["kind"], "dataset": job["dataset"], "status": state}
-    facts |= {"trigger": job.get("trigger")}
+    facts |= {"trigger": job["trigger"]}
     facts |= {"submitted": output.local_time(job["createdAt"]), "took": _took(job)}
     output.facts({name: fact for name, fact in (facts | {"error": job["error"]}).items() if fact})
     if job["status"] == "succeeded":
@@ -64,9 +64,12 @@ def listing(jobs: list[dict[str, Any]]) -> None:
         output.say("There are no jobs.")
         return
     output.table(
-        ["=job", "kind", "status", "submitted", ">took"],
+        ["=job", "kind", "status", "submitted", ">took", "trigger"],
         (
-            [job["id"], job["kind"], job["status"], output.local_time(job["createdAt"]), _took(job)]
+            [
+                *(job[name] for name in ("id", "kind", "status")),
+                *(output.local_time(job["createdAt"]), _took(job), job["trigger"]),
+            ]
             for job in jobs
         ),
     )

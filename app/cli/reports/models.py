@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import click
+
 from app.cli import output
 
 
@@ -76,3 +78,6 @@ def details(model: dict[str, Any]) -> None:
 
 def now_active(model: dict[str, Any]) -> None:
     output.say(f"The {model['algorithm']} model {model['id']} is active.")
+    output.say("Since you have chosen it, no automatic search will replace its recipe.")
+    dataset = click.get_current_context().params["dataset"]
+    output.suggest("To retune again", "freshness", "set", dataset, "keepRecipe=false")
