@@ -35,6 +35,7 @@ def show(
         compared=compared,
         metrics=list(dict.fromkeys(name for model in compared for name in model["metrics"])),
         previous=next((model for model in stored if model["id"] in earlier), None),
+        has_experiment=session.config.experiment is not None,
         number=number,
         has_more=len(stored) > number * _A_PAGE,
     )
