@@ -17,7 +17,7 @@ RUN pip install --no-cache-dir -c /source/constraints.txt "/source[$EXTRAS]" \
 
 USER 1000
 WORKDIR /data
-ENV RECENGINE_DATA_DIR=/data NUMBA_CACHE_DIR=/data/kernels PYTHONUNBUFFERED=1
+ENV RECENGINE_DATA_DIR=/data NUMBA_CACHE_DIR=/data/kernels HF_HOME=/data/huggingface PYTHONUNBUFFERED=1
 VOLUME /data
 EXPOSE 8000
 ENTRYPOINT ["recengine"]

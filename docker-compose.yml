@@ -1,10 +1,13 @@
 # Put RECENGINE_API_KEY, POSTGRES_PASSWORD and REDIS_PASSWORD in .env; `openssl rand -hex 24` makes each.
+# Any other RECENGINE_* or AWS_* setting in .env reaches the API and the workers.
 name: recengine
 
 x-recengine: &recengine
   build: .
   init: true
   restart: unless-stopped
+  env_file:
+    - { path: .env, required: false }
   environment:
     RECENGINE_API_KEY: ${RECENGINE_API_KEY:?set it in .env}
     RECENGINE_DATABASE_URL: postgresql://recengine:${POSTGRES_PASSWORD:?set it in .env}@postgres/recengine
