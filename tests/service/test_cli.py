@@ -217,7 +217,7 @@ def test_a_dataset_is_changed_and_deleted_only_when_confirmed(cli):
     assert tokens["publicToken"] in cli("datasets", "tokens", name).stdout
     assert "--yes" in cli("datasets", "delete", name, code=2).stderr
     cli("datasets", "delete", name, "--yes")
-    assert "'recengine datasets'" in cli("datasets", "show", name, code=1).stderr
+    assert f"'recengine datasets create {name}'" in cli("datasets", "show", name, code=1).stderr
 
 
 def test_a_scenario_shapes_lists_and_explanations(cli, tuned):
@@ -295,7 +295,6 @@ def test_any_id_works_and_no_text_reaches_the_terminal_raw(cli, shop, tuned):
         ("datasets show ", {}, 2, "empty"),
         ("datasets show a/tokens", {}, 2, "slash"),
         ("datasets show \udcff", {}, 1, "no dataset"),
-        ("imports list nowhere", {}, 1, "'recengine datasets create nowhere'"),
         ("models show {shop} ..", {}, 1, "'recengine models list shop-"),
         ("tune missing.csv", {}, 2, "does not exist"),
         ("tune", {}, 2, "Give a file"),

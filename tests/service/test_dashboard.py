@@ -220,5 +220,5 @@ def test_a_person_goes_from_an_empty_service_to_recommendations(own_deployment, 
         person.press("Sign out")
         person.sees("Sign in to recengine")
         person.page.goto("/docs")  # which this browser could not draw if it needed another host
-        person.sees("/v1/datasets")
+        person.sees("/v1/datasets", "#reference")
     assert "Traceback" not in deployment.log.read_text()

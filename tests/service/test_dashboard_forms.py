@@ -85,6 +85,36 @@ def test_settings_are_saved_and_a_dataset_is_deleted_only_by_name(member, shop, 
     api.refused(404, "GET", shop.path)
 
 
+def test_an_experiment_is_run_and_its_winner_promoted(member, shop, api):
+    shop.upload(two_tastes())
+    old, new = (shop.train({"algorithm": "popular"})["modelId"] for _ in range(2))
+    groups = {"name-0": "A", "model-0": old, "name-1": "B", "model-1": new, "weight-1": "3"}
+    member.post("/experiments", data=groups | {"id": "spring", "name-2": "C", "model-2": ""})
+    started = api.ok("GET", f"{shop.path}/experiments/spring")["groups"]
+    assert [(group["model"], group["weight"]) for group in started] == [(old, 1), (new, 3)]
+    assert "data-refresh" in member.get("/experiments").text
+    assert "is running" in member.get("/models").text
+    stopped = member.post("/experiments/spring/stop", follow_redirects=True).text
+    assert re.findall(r"/models/(\w+)/promote", stopped) == [new]
+    member.post(f"/models/{new}/promote")
+    assert shop.describe()["activeModel"] == new
+    member.post("/experiments/spring/delete")
+    assert api.ok("GET", f"{shop.path}/experiments") == []
+
+
+def test_freshness_is_saved_and_an_emptied_field_returns_to_its_default(member, shop, api):
+    def saved(**form):
+        member.post("/freshness", data=form)
+        found = api.ok("GET", f"{shop.path}/freshness")
+        return found["retrainEveryHours"], found["keepRecipe"]
+
+    assert saved(retrainEveryHours="0.5", keepRecipe="true") == (0.5, True)
+    assert 'value="0.5"' in member.get("/automation").text
+    assert saved(retrainEveryHours="", keepRecipe="") == (24, False)
+    refusal = member.post("/webhook", data={"url": "http://127.0.0.1:1/"})
+    assert (refusal.status_code, "RECENGINE_WEBHOOK_HOSTS" in refusal.text) == (400, True)
+
+
 def test_a_database_is_added_and_imported_and_its_password_is_not_shown(member, shop, postgres):
     if postgres is None:
         pytest.skip("needs PostgreSQL")
