@@ -245,7 +245,7 @@ def test_an_experiment_is_started_read_and_deleted(cli, tuned):
         ["bookmark"],
     )
     assert "No lists yet" in cli("experiments", "show", dataset, "ab").stdout
-    cli("recommend", dataset, "visitor", "--set", "cascadeCreate=true")
+    cli("recommend", dataset, "a0")
     eventually(lambda: "against old" in cli("experiments", "show", dataset, "ab").stdout)
     assert f"models promote {dataset}" in cli("experiments", "stop", dataset, "ab").stdout
     assert "stopped" in cli("experiments", "list", dataset).stdout

@@ -87,7 +87,7 @@ def test_settings_are_saved_and_a_dataset_is_deleted_only_by_name(member, shop, 
 
 def test_an_experiment_is_run_and_its_winner_promoted(member, shop, api):
     shop.upload(two_tastes())
-    old, new = (shop.train({"algorithm": "popular"})["modelId"] for _ in range(2))
+    old, new = (shop.train({"algorithm": "popular"}) for _ in range(2))
     groups = {"name-0": "A", "model-0": old, "name-1": "B", "model-1": new, "weight-1": "3"}
     member.post("/experiments", data=groups | {"id": "spring", "name-2": "C", "model-2": ""})
     started = api.ok("GET", f"{shop.path}/experiments/spring")["groups"]
