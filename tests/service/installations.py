@@ -32,7 +32,7 @@ class Installed(Bench):
         log = ImpressionLog(self.service)
         question = Question("items-to-user", user, RecommendOptions(count=5, **options))
         answer = self.do(recommendations.recommend, Caller(log), question)
-        log.flush()
+        self.do(log.flush)
         return answer
 
     def ask(self, user="a0", **options):

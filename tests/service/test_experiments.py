@@ -202,6 +202,7 @@ def test_what_would_spoil_an_experiment_is_refused(lab):
 
     a, b = {"name": "a"}, {"name": "b"}
     assert "groups" in refusal(400, a)
+    assert "letters, digits" in refusal(400, a, {"name": "spring sale"})
     assert "name of its own" in refusal(400, a, a)
     assert "name of its own" in refusal(400, a, {"name": "default"})
     assert "no model" in refusal(404, a, b | {"model": "none"})

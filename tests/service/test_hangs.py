@@ -7,7 +7,7 @@ import psutil
 import psycopg2
 import pytest
 from deployments import eventually
-from shops import Shop
+from shops import Shop, ids
 
 pytestmark = pytest.mark.parametrize("postgres", ["rq"], indirect=True)
 
@@ -49,22 +49,25 @@ def test_a_frozen_database_gives_503s_and_leaves_the_process_healthy(postgres, a
     eventually(lambda: status("GET", "/ready") == status(*read) == 200)
 
 
-def test_a_locked_dataset_leaves_connections_to_the_others(deployment, api, shop):
+def test_a_locked_dataset_holds_up_no_other(deployment, api, other_api, shop):
+    shop.view("ann", "tea")
     with (
         ThreadPoolExecutor(45) as callers,
         closing(psycopg2.connect(deployment.settings["database_url"])) as holder,
     ):
         cursor = holder.cursor()
         cursor.execute("SELECT 1 FROM datasets WHERE id = %s FOR UPDATE", (shop.id,))
+        shop.for_user("ann")  # its impression cannot be stored
         calls = [callers.submit(shop.for_user, f"new{n}", cascadeCreate=True) for n in range(45)]
 
         def waiting():
             cursor.execute("SELECT count(*) FROM pg_locks WHERE NOT granted")
             return cursor.fetchone()[0]
 
-        eventually(lambda: waiting() >= 12)
+        eventually(lambda: waiting() >= 13)
         other = Shop(api)
         other.view("ann", "tea")
-        assert other.for_user("ann")["recomms"] == []
+        path = f"/{other.id}/recomms/next/items/{other.for_user('ann')['recommId']}"
+        eventually(lambda: other_api.get(path).is_success, 20)
         assert not any(call.done() for call in calls)
-    assert [call.result()["recomms"] for call in calls] == [[]] * 45
+    assert [ids(call.result()) for call in calls] == [["tea"]] * 45

@@ -1,11 +1,12 @@
 """What an experiment compares, which group a user is in, and which recommIds are its own."""
 
+import re
 from bisect import bisect_right
 from hashlib import blake2b
 from itertools import accumulate
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from pydantic.alias_generators import to_camel
 from sqlalchemy import Row
 
@@ -15,8 +16,21 @@ from recengine.options import Options
 NO_GROUP = "default"
 MAX_GROUPS = 10
 
+_NAME = re.compile("[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+
+
+def _checked_name(name: str) -> str:
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            "Use 1 to 64 letters, digits, '_', '-' or '.', and start with a letter or digit"
+        )
+    return name
+
+
 Outcome: TypeAlias = Literal["clicks", "conversions"]
-Name: TypeAlias = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Name: TypeAlias = Annotated[
+    str, AfterValidator(_checked_name), Field(json_schema_extra={"pattern": f"^{_NAME.pattern}$"})
+]
 Kinds: TypeAlias = Annotated[
     list[Literal["detailView", "purchase", "rating", "cartAddition", "bookmark", "viewPortion"]],
     Field(min_length=1, max_length=len(Kind)),

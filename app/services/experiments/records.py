@@ -25,6 +25,7 @@ MAX_EXPERIMENTS = 1000
 
 class NewExperiment(Design):
     id: Name
+    """Its name in addresses and commands: letters, digits, '_', '-' and '.'."""
 
 
 def start(session: Session, new: NewExperiment) -> None:

@@ -4,19 +4,21 @@ import logging
 import random
 import threading
 import time
-from collections import defaultdict, deque
-from contextlib import AbstractContextManager, suppress
-from typing import Any, NamedTuple
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import from_json, to_json
-from sqlalchemy import Row, select, update
+from sqlalchemy import select
 
 from app.errors import UnavailableError
 from app.infra.database import Query
 from app.infra.repeating import repeating
-from app.infra.tables import impressions, users
+from app.infra.tables import users
 from app.services.experiments import tallies
 from app.services.experiments.design import Place
 from app.services.service import NoDatasetError, Service, Session, State
@@ -27,6 +29,7 @@ logger = logging.getLogger(__name__)
 KEPT_SECONDS = MAX_ROTATION_SECONDS
 
 _FLUSH_SECONDS = 0.2
+_WRITERS = 3
 _MOST_BUFFERED = 100_000
 _LATEST_FOR_ROTATION = 200
 _SECONDS_TO_ARRIVE = 3
@@ -47,7 +50,6 @@ def _new_id(seconds: float) -> str:
 
 
 class Impression(NamedTuple):
-    dataset: int
     revision: int
     id: str
     user_key: int | None
@@ -58,15 +60,53 @@ class Impression(NamedTuple):
     place: Place | None
 
 
+class Stored(NamedTuple):
+    id: str
+    entity: str
+    time: float
+    next_calls: int
+    request: str
+    shown: str
+
+
+_FIND = Query(
+    f"SELECT {', '.join(Stored._fields)} FROM impressions WHERE dataset = :dataset AND id = :id"
+)
+_ADD_PAGE = Query(
+    "UPDATE impressions SET time = :time, shown = :shown, next_calls = next_calls + 1 "
+    "WHERE dataset = :dataset AND id = :id AND next_calls = :next_calls"
+)
+
+
+class _Unwritten:
+    """One dataset's. Each is written apart, so that a locked dataset holds up no other."""
+
+    def __init__(self) -> None:
+        self.buffer: deque[Impression] = deque(maxlen=_MOST_BUFFERED)
+        self.being_written: list[Impression] = []
+        self.flushing = threading.Lock()
+        self.flush: Future[None] | None = None
+
+    def all(self) -> tuple[Impression, ...]:
+        return *self.buffer.copy(), *self.being_written
+
+
 class ImpressionLog:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._buffer: deque[Impression] = deque(maxlen=_MOST_BUFFERED)
-        self._being_written: list[Impression] = []
-        self._flushing = threading.Lock()
+        self._unwritten: dict[int, _Unwritten] = {}
 
-    def storing(self) -> AbstractContextManager[None]:
-        return repeating(self._try_flushing, _FLUSH_SECONDS)
+    @contextmanager
+    def storing(self) -> Iterator[None]:
+        def start_flushes() -> None:
+            for dataset, own in list(self._unwritten.items()):
+                if (own.buffer or own.being_written) and (own.flush is None or own.flush.done()):
+                    own.flush = writers.submit(self._try_flushing, dataset)
+
+        with ThreadPoolExecutor(_WRITERS) as writers, repeating(start_flushes, _FLUSH_SECONDS):
+            yield
+        for dataset in list(self._unwritten):
+            self._try_flushing(dataset)
 
     def add(
         self,
@@ -82,75 +122,72 @@ class ImpressionLog:
         id_ = _new_id(now)
         if place is not None and user is not None:
             id_ = place.experiment.sealed(id_, user)
-        impression = Impression(
-            state.key, state.revision, id_, user, entity, now, question, shown, place
+        own = self._unwritten.get(state.key) or self._unwritten.setdefault(state.key, _Unwritten())
+        own.buffer.append(
+            Impression(state.revision, id_, user, entity, now, question, shown, place)
         )
-        self._buffer.append(impression)
-        return impression.id
+        return id_
+
+    def _held(self, dataset: int) -> tuple[Impression, ...]:
+        return own.all() if (own := self._unwritten.get(dataset)) else ()
 
     def recent(
         self, session: Session, user: int, entity: str, since: float
     ) -> list[tuple[float, list[int]]]:
         """When this user was shown what. Another process's last fifth of a second is missing."""
         found = {
-            unwritten.id: (unwritten.time, unwritten.shown)
-            for unwritten in (*self._buffer.copy(), *self._being_written)
-            if unwritten.user_key == user
-            and (unwritten.dataset, unwritten.entity) == (session.key, entity)
-            and unwritten.time > since
+            held.id: (held.time, held.shown)
+            for held in self._held(session.key)
+            if held.user_key == user and held.entity == entity and held.time > since
         }
         stored = session.run(_RECENT, user=user, entity=entity, since=since).fetchall()
         found |= {id_: (moment, from_json(shown)) for id_, moment, shown in stored}
         return list(found.values())
 
-    def find(self, session: Session, id_: str) -> Row[Any] | None:
+    def find(self, session: Session, id_: str) -> Stored | None:
         """Waits a little for a very new impression, which another process may still hold."""
+        is_held = any(held.id == id_ for held in self._held(session.key))
+        if is_held:
+            self.flush(session)
         made_at = int(id_[:12], 16) / 1000
-        wanted = select(impressions).filter_by(dataset=session.key, id=id_)
-        while (row := session.execute(wanted).first()) is None:
-            self.flush()
-            if (row := session.execute(wanted).first()) or abs(
-                time.time() - made_at
-            ) > _SECONDS_TO_ARRIVE:
-                break
+        while not (rows := session.run(_FIND, id=id_).fetchall()):
+            if is_held or abs(time.time() - made_at) > _SECONDS_TO_ARRIVE:
+                return None
             time.sleep(0.03)
-        return row
+        return Stored(*rows[0])
 
-    def add_page(self, session: Session, base: Row[Any], shown: list[int]) -> bool:
+    def add_page(self, session: Session, base: Stored, shown: list[int]) -> bool:
         """False if another call has added a page since `base` was read."""
-        unchanged = update(impressions).filter_by(
-            dataset=session.key, id=base.id, next_calls=base.next_calls
-        )
-        page = {
-            "time": time.time(),
-            "next_calls": base.next_calls + 1,
-            "shown": to_json(shown).decode(),
-        }
-        with session.writing(changes_data=False):
-            return bool(session.execute(unchanged.values(page)).rowcount)
+        page = {"time": time.time(), "shown": to_json(shown).decode()}
+        with session.service.database.dialect.write_turn():  # one statement needs no dataset's turn
+            added = session.run(_ADD_PAGE, id=base.id, next_calls=base.next_calls, **page)
+        return bool(added.rowcount)
 
-    def flush(self) -> None:
-        with self._flushing:
-            self._being_written = self._being_written[-_MOST_BUFFERED:]
-            for _ in range(len(self._buffer)):
-                self._being_written.append(self._buffer[0])
-                self._buffer.popleft()
-            by_dataset = defaultdict(list)
-            for impression in self._being_written:
-                by_dataset[impression.dataset].append(impression)
-            for dataset, own in by_dataset.items():
-                with suppress(NoDatasetError), self._service.open(dataset) as session:
-                    _write(session, own)
-                self._being_written = [i for i in self._being_written if i.dataset != dataset]
+    def flush(self, session: Session) -> None:
+        if (own := self._unwritten.get(session.key)) is None:
+            return
+        with own.flushing:
+            own.being_written = own.being_written[-_MOST_BUFFERED:]
+            for _ in range(len(own.buffer)):
+                own.being_written.append(own.buffer[0])
+                own.buffer.popleft()
+            if own.being_written:
+                _write(session, own.being_written)
+            own.being_written = []
 
-    def _try_flushing(self) -> None:
+    def _try_flushing(self, dataset: int) -> None:
         try:
-            self.flush()
+            with self._service.open(dataset) as session:
+                self.flush(session)
         except UnavailableError:
             pass  # they stay in memory for the next try
+        except NoDatasetError:
+            del self._unwritten[dataset]
         except Exception:
-            logger.exception("%d impressions could not be stored", len(self._being_written))
-            self._being_written = []
+            own = self._unwritten[dataset]
+            with own.flushing:
+                logger.exception("%d impressions could not be stored", len(own.being_written))
+                own.being_written = []
 
 
 def _write(session: Session, batch: list[Impression]) -> None:
