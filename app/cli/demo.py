@@ -18,7 +18,6 @@ from app.cli.client import Client
 from app.cli.commands.datasets import register_unless_it_exists
 from app.cli.exits import CommandError, raise_for_job
 from app.cli.following import see_through
-from app.infra.settings import Settings
 
 _DATASET = "demo-shop"
 _HOST, _USUAL_PORT = "127.0.0.1", 8000
@@ -32,15 +31,17 @@ _PLAN = {
 
 
 def run_demo(then_exit: bool) -> None:
-    key, port = Settings.from_environment().resolve_api_key(), _free_port()
+    """This process imports nothing of the service, which would delay its start by seconds."""
+    port = _free_port()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     command = [sys.executable, "-P", "-m", "app.cli", "serve", "--port", str(port)]
-    url = f"http://{_HOST}:{port}"
+    url = os.environ["RECENGINE_URL"] = f"http://{_HOST}:{port}"
     quiet = {"RECENGINE_LOG_LEVEL": "warning"} | os.environ  # or logs would bury the lists
-    with subprocess.Popen(command, env=quiet) as server, closing(Client(url, key)) as client:
+    with subprocess.Popen(command, env=quiet) as server:
         try:
-            _wait_until_ready(client, server)
-            _show(client)
+            _wait_until_ready(url, server)
+            with closing(Client.from_environment()) as client:  # the service has made its key
+                _show(client)
             _invite(url, port)
             if not then_exit:
                 click.echo("Still serving. Press Ctrl+C to stop.")
@@ -58,12 +59,13 @@ def _free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def _wait_until_ready(client: Client, server: subprocess.Popen[bytes]) -> None:
-    while server.poll() is None:
-        with suppress(CommandError):
-            client.ask("GET", "/ready")
-            return
-        time.sleep(0.05)
+def _wait_until_ready(url: str, server: subprocess.Popen[bytes]) -> None:
+    with closing(Client(url, key="none-needed")) as stranger:
+        while server.poll() is None:
+            with suppress(CommandError):
+                stranger.ask("GET", "/ready")
+                return
+            time.sleep(0.05)
     raise CommandError("The service did not start; its reason is above.")
 
 
