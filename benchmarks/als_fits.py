@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 ALPHA = 20
 REGULARIZATION = 10
+_SPINNING_SECONDS = 0.2  # for so long after their last work, BLAS threads keep a core busy
 
 T = TypeVar("T")
 Factors: TypeAlias = tuple[np.ndarray, np.ndarray]
@@ -79,30 +80,35 @@ def fit_irspack(matrix: sp.csr_matrix, factors: int, iterations: int, threads: i
     return model.get_user_embedding(), model.get_item_embedding()
 
 
-def warm_up(fitter: Fitter) -> float:
-    """Import the library and load its kernels, so that no timed fit does. Gives the seconds."""
-    started = time.perf_counter()
+def warm_up(fitter: Fitter) -> None:
+    """Import the library and load its kernels, so that no timed fit does."""
     fitter(sp.identity(50, np.float32, "csr"), 4, 1, threads=1)
-    return time.perf_counter() - started
 
 
 def measure(
-    fitter: Fitter, matrix: sp.csr_matrix, factors: int, iterations: int, **cores: int
+    fitter: Fitter,
+    matrix: sp.csr_matrix,
+    factors: int,
+    iterations: int,
+    threads: int,
+    with_loss: bool = True,
 ) -> Fit:
+    time.sleep(_SPINNING_SECONDS)
     started = time.perf_counter()
-    users, items = fitter(matrix, factors, iterations, **cores)
+    users, items = fitter(matrix, factors, iterations, threads=threads)
     seconds = time.perf_counter() - started
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
-    return Fit(iterations, seconds, loss(matrix, users, items), peak)
+    return Fit(iterations, seconds, loss(matrix, users, items) if with_loss else np.nan, peak)
 
 
 def loss(matrix: sp.csr_matrix, users: np.ndarray, items: np.ndarray) -> float:
     """The objective, summed in float64 by code that shares nothing with any of the libraries."""
     user_gram, item_gram = _gram(users), _gram(items)
     total = (user_gram * item_gram).sum() + REGULARIZATION * np.trace(user_gram + item_gram)
-    for start in range(0, len(users), 256):
-        rows, columns = matrix[start : start + 256].nonzero()
-        scores = np.einsum("ij,ij->i", users[start + rows], items[columns]).astype(np.float64)
+    cells = matrix.tocoo()
+    for start in range(0, matrix.nnz, 1024):
+        rows, columns = cells.row[start : start + 1024], cells.col[start : start + 1024]
+        scores = np.einsum("ij,ij->i", users[rows], items[columns]).astype(np.float64)
         total += ((1 + ALPHA) * (1 - scores) ** 2 - scores**2).sum()
     return float(total)
 

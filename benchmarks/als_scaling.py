@@ -1,42 +1,42 @@
-"""How a whole ALS fit scales with threads, processes and factors, and what compiling costs.
+"""How a whole ALS fit scales with events, threads, processes and factors.
 
-python -m benchmarks.als_scaling FOLDER thesis
+python -m benchmarks.als_scaling
 """
 
-import argparse
-import os
-import tempfile
 import time
-from pathlib import Path
 
-from benchmarks.als_fits import fit_recengine, in_fresh_process, warm_up
-from benchmarks.matrices import NAMES, load_matrix
+import scipy.sparse as sp
 
-CORES = [{"threads": 1}, {"threads": 2}, {"processes": 1}, {"processes": 2}]
+from benchmarks.als_fits import fit_recengine, warm_up
+from benchmarks.generate_matrices import SIZES, generate
+
+ITERATIONS, USUAL_FACTORS = 3, 80
+CORES = [{"threads": 1}, {"processes": 1}, {"processes": 2}]
 FACTORS = [16, 32, 64, 128, 256]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("matrix", choices=NAMES)
-    parser.add_argument("--iterations", type=int, default=4)
-    options = parser.parse_args()
-    matrix = load_matrix(options.matrix, options.folder)
-    warm_up(fit_recengine)
-
-    settings = [(80, cores) for cores in CORES] + [(n, {"threads": 2}) for n in FACTORS]
-    for factors, cores in settings:
+def timed(matrix: sp.csr_matrix, factors: int, repeats: int = 1, **cores: int) -> float:
+    times = []
+    for _ in range(repeats):
         started = time.perf_counter()
-        fit_recengine(matrix, factors, options.iterations, **cores)
-        print(f"{factors:3} factors, {cores}: {time.perf_counter() - started:.2f} s", flush=True)
+        fit_recengine(matrix, factors, ITERATIONS, **cores)
+        times.append(time.perf_counter() - started)
+    median = sorted(times)[repeats // 2]
+    print(f"{matrix.nnz:10,} events, {factors:3} factors, {cores}: {median:.2f} s", flush=True)
+    return median
 
-    with tempfile.TemporaryDirectory() as empty_cache:
-        os.environ["NUMBA_CACHE_DIR"] = empty_cache
-        for state in ("compiling the kernels", "with cached kernels"):
-            print(
-                f"Import and a tiny fit, {state}: {in_fresh_process(warm_up, fit_recengine):.1f} s"
-            )
+
+def main() -> None:
+    *counts, genres = SIZES["thesis"]
+    users, items, events = (count // 10 for count in counts)
+    tenth, whole = generate(users, items, events, genres), generate(*SIZES["thesis"])
+    warm_up(fit_recengine)
+    short, long = (timed(matrix, USUAL_FACTORS, 3, threads=2) for matrix in (tenth, whole))
+    print(f"Ten times the users, items and events take {long / short:.1f} times as long.")
+    for cores in CORES:
+        timed(whole, USUAL_FACTORS, 1, **cores)
+    for factors in FACTORS:
+        timed(whole, factors, threads=2)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
-"""How long recengine takes to reach the loss that each peer has after eight iterations.
+"""How long recengine takes to reach the loss that the faster peer has after eight iterations.
 
-python -m benchmarks.als_speed FOLDER ml-1m --factors 64
+python -m benchmarks.als_speed DATA
 """
 
-import argparse
+import statistics
 from pathlib import Path
+
+import scipy.sparse as sp
 
 from benchmarks.als_fits import (
     Fit,
@@ -16,55 +18,54 @@ from benchmarks.als_fits import (
     measure,
     warm_up,
 )
-from benchmarks.matrices import NAMES, load_matrix
+from benchmarks.als_rows import THREADS, chosen_rows
 
 PEERS = {"implicit": fit_implicit, "irspack": fit_irspack}
 PEER_ITERATIONS = 8
 TOLERANCE = 0.002
-MOST_ITERATIONS = 30
+OUR_ITERATIONS = range(2, 31)
+SECONDS_OF_REPEATS, MOST_REPEATS = 5, 9
 
 
-def median_fit(fitter: Fitter, iterations: int, options: argparse.Namespace) -> Fit:
-    """Its peak memory is that of the first fit, which no earlier result adds to."""
-    matrix = load_matrix(options.matrix, options.folder)
+def shortest_fit(fitter: Fitter, file: Path, factors: int, tries: range, goal: float) -> Fit:
+    """The first of these numbers of iterations whose loss is low enough, with its median time.
+
+    The peak memory is that of the process's first fit, which no earlier result adds to.
+    """
+    matrix = sp.load_npz(file)
     warm_up(fitter)
-    fits = [
-        measure(fitter, matrix, options.factors, iterations, threads=options.threads)
-        for _ in range(options.repeats)
-    ]
-    median = sorted(fits, key=lambda fit: fit.seconds)[len(fits) // 2]
-    return median._replace(peak_megabytes=fits[0].peak_megabytes)
-
-
-def run(name: str, fitter: Fitter, iterations: int, options: argparse.Namespace) -> Fit:
-    fit = in_fresh_process(median_fit, fitter, iterations, options)
-    print(
-        f"{name:10} {fit.iterations:2} iterations {fit.seconds:8.3f} s   loss {fit.loss:14,.0f}   "
-        f"peak {fit.peak_megabytes:6,.0f} MB",
-        flush=True,
-    )
-    return fit
+    fits: list[Fit] = []
+    for iterations in tries:
+        fits.append(fit := measure(fitter, matrix, factors, iterations, THREADS))
+        if fit.loss <= goal:
+            break
+    else:
+        raise SystemExit(f"The loss {goal:,.0f} was not reached in {tries[-1]} iterations.")
+    times = [fit.seconds]
+    while sum(times) < SECONDS_OF_REPEATS and len(times) < MOST_REPEATS:
+        times.append(measure(fitter, matrix, factors, iterations, THREADS, False).seconds)
+    return fit._replace(seconds=statistics.median(times), peak_megabytes=fits[0].peak_megabytes)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("matrix", choices=NAMES)
-    parser.add_argument("--factors", type=int, default=64)
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--repeats", type=int, default=1, help="report the median of this many")
-    options = parser.parse_args()
-
-    peers = {name: run(name, fitter, PEER_ITERATIONS, options) for name, fitter in PEERS.items()}
-    for iterations in range(1, MOST_ITERATIONS + 1):
-        ours = run("recengine", fit_recengine, iterations, options)
-        for name, peer in list(peers.items()):
-            if ours.loss <= peer.loss * (1 + TOLERANCE):
-                print(f"  reached {name}'s loss {peer.seconds / ours.seconds:.1f} times as fast")
-                del peers[name]
-        if not peers:
-            return
-    raise SystemExit(f"Not reached in {MOST_ITERATIONS} iterations: {', '.join(peers)}.")
+    eight, speed_ups = range(PEER_ITERATIONS, PEER_ITERATIONS + 1), []
+    for name, file, factors in chosen_rows(__doc__):
+        fits = {
+            peer: in_fresh_process(shortest_fit, fitter, file, factors, eight, float("inf"))
+            for peer, fitter in PEERS.items()
+        }
+        faster = min(fits.values(), key=lambda fit: fit.seconds)
+        goal = faster.loss * (1 + TOLERANCE)
+        ours = in_fresh_process(shortest_fit, fit_recengine, file, factors, OUR_ITERATIONS, goal)
+        speed_ups.append(faster.seconds / ours.seconds)
+        print(f"{name}: {speed_ups[-1]:.1f} times as fast")
+        for library, fit in (fits | {"recengine": ours}).items():
+            print(
+                f"  {library:10} {fit.iterations:2} iterations {fit.seconds:8.3f} s   "
+                f"loss {fit.loss:14,.0f}   peak {fit.peak_megabytes:6,.0f} MB",
+                flush=True,
+            )
+    print(f"Geometric mean: {statistics.geometric_mean(speed_ups):.1f}")
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ class Alternation:
         """Call it after `solve_items`."""
         if self._has_plain_basis:
             self._turn_to_plain_basis()
-        rotation, terms = _diagonalise(self._gram, self._used, self._users.pinned)
+        rotation, terms = diagonalise(self._gram, self._used, self._users.pinned)
         vectors = aligned_zeros(*self._items.vectors.shape)
         np.matmul(self._items.vectors, rotation.astype(np.float32), out=vectors)
         return FactorScorer(
@@ -103,7 +103,7 @@ class Alternation:
         if side in self._penalties and not len(self._priors):
             for_side, for_other = self._balance(side, other)
         gram = for_other.T @ self._gram @ for_other
-        rotation, terms = _diagonalise(gram, self._used, side.pinned)
+        rotation, terms = diagonalise(gram, self._used, side.pinned)
         self._basis = rotation if self._has_plain_basis else np.eye(self._width)
         self._transform(other, for_other @ rotation)
         if priors is not None:
@@ -162,7 +162,7 @@ class Alternation:
         self._basis = np.eye(self._width)
 
 
-def _diagonalise(gram: Array, used: int, pinned: int | None) -> tuple[Array, Array]:
+def diagonalise(gram: Array, used: int, pinned: int | None) -> tuple[Array, Array]:
     """The rotation that makes the free columns' Gram matrix diagonal, and the kernel's terms."""
     free = np.array([column for column in range(used) if column != pinned])
     sizes, axes = np.linalg.eigh(gram[np.ix_(free, free)])

@@ -30,8 +30,8 @@ from recengine.kernels.simd import LANES, address, advance, load, prefetch, spla
 # PINNED is 1, and PULL is minus that coordinate's row of the Gram matrix.
 DIAGONAL, PULL, FREE, PINNED = range(4)
 
-_EXACT_UP_TO = 8  # must stay below LANES: an equation and its right-hand side fill one vector
-_FLOATS_AHEAD = 2048  # how far prefetching runs ahead of the arithmetic
+EXACT_UP_TO = 8  # must stay below LANES: an equation and its right-hand side fill one vector
+FLOATS_AHEAD = 2048  # how far prefetching runs ahead of the arithmetic
 _FLOATS_IN_CACHE = 65_536
 # The share of the first squared residual at which float32 has nothing left to gain.
 _SETTLED = 1e-10
@@ -227,7 +227,7 @@ def solve_rows(
     scratch = advance(diagonal, 3 * width)
     terms = address(gram)
     has_priors = len(priors) > 0
-    ahead = max(_FLOATS_AHEAD // width, 8)
+    ahead = max(FLOATS_AHEAD // width, 8)
 
     for r in range(len(solved)):
         weight = splat(regularization[r])
@@ -255,7 +255,7 @@ def solve_rows(
             inverse,
             linear,
         )
-        if offsets[r + 1] - offsets[r] <= _EXACT_UP_TO:
+        if offsets[r + 1] - offsets[r] <= EXACT_UP_TO:
             _solve_exactly(row, advance(terms, PINNED * width), scratch)
         else:
             _solve_iteratively(row, steps, scratch)
