@@ -115,7 +115,6 @@ def measure(deployment, upload, events, arguments, bulk_seconds):
     if arguments.undo:
         undo = partial(shop.api.ok, "POST", f"{shop.path}/imports/{job['id']}/undo")
         timed("undo", undo, deployment, shop, arguments, bulk_seconds)
-    print(f"The dataset is {shop.id}.")
 
 
 def main():
@@ -129,12 +128,10 @@ def main():
     )
     parser.add_argument("--again", action="store_true", help="then import the same file again")
     parser.add_argument("--undo", action="store_true", help="then undo the last import")
-    parser.add_argument("--keep", type=Path, help="work in this folder, and leave it")
     arguments = parser.parse_args()
     matrix = sp.load_npz(arguments.matrix).tocsr()[: arguments.users]
     with ExitStack() as stack:
-        folder = arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folder.mkdir(exist_ok=True)
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         postgres = stack.enter_context(closing(Postgres())) if arguments.postgres else None
         write_files(matrix, folder)
         os.sync()

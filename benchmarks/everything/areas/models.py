@@ -1,9 +1,9 @@
 """Models.
 
-Default parameters, but one epoch for `fm` and the neural models. Training in Python is beside a
-peer's model of the same kind and size, or else beside `als`. A job also reads the events and stores
-the model. That is all that it asks of the database, so only `als` and the models that read each
-catalogue also run on PostgreSQL. A list is of ten, for another user at each call.
+Default parameters, but one epoch for `dcf`, `fm` and the neural models. Training in Python is
+beside a peer's model of the same kind and size, or else beside `als`. A job also reads the events
+and stores the model. That is all that it asks of the database, so only `als` and the models that
+read each catalogue also run on PostgreSQL. A list is of ten, for another user at each call.
 """
 
 from functools import cache, partial
@@ -14,14 +14,15 @@ from irspack import DenseSLIMRecommender, RP3betaRecommender
 import recengine
 from benchmarks.als_fits import fit_implicit, fit_irspack
 from benchmarks.everything.generated import GeneratedShop
-from benchmarks.everything.results import CUBIC, LINEAR
+from benchmarks.everything.results import CUBIC, LINEAR, SORTING
 from benchmarks.everything.site import ALS, baseline, in_turn
 from recengine.algorithms.registry import ALGORITHMS
 from recengine.parallel.pool import usable_cores
+from tests.service.shops import Shop
 
-ONE_EPOCH = ("cdl", "gru4rec", "autorec", "cfn", "cdae", "fm", "wide-deep")
+ONE_EPOCH = ("cdl", "gru4rec", "autorec", "cfn", "cdae", "dcf", "fm", "wide-deep")
 ON_BOTH_DATABASES = ("als", "content-knn", "demographic")
-GROWTH = {"ease": CUBIC}  # it inverts a matrix of items by items
+GROWTH = {"als": LINEAR, "ease": CUBIC}  # ease inverts a matrix of items by items
 
 
 def params_of(name):
@@ -53,8 +54,19 @@ def warm_up(folder):
     return tiny
 
 
+def warm_worker(service, tiny):
+    """Or its first jobs would include loading the dictionaries, and torch."""
+    shop = Shop(service.api)
+    shop.upload(tiny.csv("items").read_bytes(), kind="items")
+    shop.upload(tiny.csv("events").read_bytes())
+    name = "content-knn" if service.deployment.postgres else "cdl"
+    shop.train({"algorithm": name, "params": params_of(name)})
+
+
 def measure(site):
-    warm_up(site.folder.parent / "tiny")
+    tiny = warm_up(site.folder.parent / "tiny")
+    for service in site.services:
+        warm_worker(service, tiny)
     beside, user = peers(site.generated.matrix), in_turn(site.generated.user_ids)
     own_als = None
     for name in sorted(ALGORITHMS, key=lambda name: name != "als"):
@@ -63,11 +75,12 @@ def measure(site):
 
 
 def one_model(site, name, beside, user):
-    growth, params, models = GROWTH.get(name, LINEAR), params_of(name), {}
+    growth, params, models = GROWTH.get(name, SORTING), params_of(name), {}
+    data = site.generated.data
     training, listing = f"`{name}`: training", f"`{name}`: a list"
 
     def train():
-        models["own"] = recengine.train(site.generated.data, name, **params)
+        models["own"] = recengine.train(data, name, **params)
 
     def train_by_job(shop):
         models["stored"] = shop.train({"algorithm": name, "params": params})

@@ -1,7 +1,8 @@
 """Strategies.
 
-One suggestion for `als` after 30 trials and after 300, whose scores are made up. A strategy has
-chosen those trials itself, but `auto` and `gp` get random ones.
+One suggestion for `als` after 31 trials and after 301, whose scores are made up. A strategy has
+chosen those trials itself, but `auto` and `gp` get random ones. `auto` consults its Gaussian
+process for every other trial, and this is such a one.
 """
 
 from functools import partial
@@ -9,7 +10,7 @@ from functools import partial
 import numpy as np
 import optuna
 
-from benchmarks.everything.results import LINEAR, QUADRATIC
+from benchmarks.everything.results import LINEAR
 from benchmarks.everything.site import baseline
 from recengine.algorithms.registry import ALGORITHMS
 from recengine.search.space import Space
@@ -29,7 +30,7 @@ def score(numbers):
 def history(strategy, space, count):
     trials = []
     for number in range(1, count + 1):
-        params = space.params(strategy.suggest(space, trials, 0))
+        params = space.params(strategy.suggest(space, trials, 0) if trials else space.start)
         own = score([params[name] for name in ("factors", "alpha", "regularization")])
         outcome = {"status": "succeeded", "score": own, "seconds": 1, "training_seconds": 1}
         trials.append(Trial(number=number, algorithm="als", params=params, **outcome))
@@ -48,11 +49,10 @@ def tpe(count):
 
 
 def measure(site):
-    count, space = TRIALS * site.scale, Space.of(ALGORITHMS["als"], SPACE)
+    count, space = TRIALS * site.scale + 1, Space.of(ALGORITHMS["als"], SPACE)
     beside = tpe(count)
     for name, kind in STRATEGIES.items():
-        is_modelling = name in MODELLING
-        chooser = STRATEGIES["random" if is_modelling else name](**OPTIONS.get(name, {}))
+        chooser = STRATEGIES["random" if name in MODELLING else name](**OPTIONS.get(name, {}))
         trials = history(chooser, space, count)
         suggest = partial(kind(**OPTIONS.get(name, {})).suggest, space, trials, 0)
-        site.python(f"`{name}`", suggest, QUADRATIC if is_modelling else LINEAR, beside)
+        site.python(f"`{name}`", suggest, LINEAR, beside)

@@ -30,24 +30,26 @@ def measure(site):
     trials = Baseline("Its trials", sum(trial.seconds for trial in studies[0].trials))
     site.record(RANDOM, "Python", measured, LINEAR, trials)
     site.python(AUTO, partial(recengine.tune, data, seconds=SECONDS), LINEAR, BUDGET, once=True)
-    for service in site.services:
-        by_jobs(service)
-
-
-def by_jobs(service):
-    shop, jobs = service.shop, []
-
-    def tune(plan):
-        jobs.append(shop.submit("tuning", plan | {"promote": "never"}, wait=290))
-        succeeded(jobs[-1])
-
-    measured = service.measure(partial(tune, PLAN | {"budget": {"trials": TRIALS}}), once=True)
-    trials = Baseline("Its trials", sum(trial["seconds"] for trial in shop.trials(jobs[0])))
-    job = service.site.record(RANDOM, "HTTP", measured, LINEAR, trials, service.database)
+    job, _ = map(by_job, site.services)
+    service, shop = site.sqlite, site.sqlite.shop
     words = ["tune", "--dataset", shop.id, "--trials", TRIALS, "--promote", "never"]
-    words += ["--plan", plan_file(service.site.folder)]
+    words += ["--plan", plan_file(site.folder)]
     service.command(RANDOM, words, LINEAR, job, once=True)
-    service.http(AUTO, partial(tune, {"budget": {"seconds": SECONDS}}), LINEAR, BUDGET, once=True)
+    auto = partial(run_job, shop, {"budget": {"seconds": SECONDS}})
+    service.http(AUTO, auto, LINEAR, BUDGET, once=True)
+
+
+def run_job(shop, plan):
+    job = shop.submit("tuning", plan | {"promote": "never"}, wait=290)
+    succeeded(job)
+    return job
+
+
+def by_job(service):
+    shop, plan, jobs = service.shop, PLAN | {"budget": {"trials": TRIALS}}, []
+    measured = service.measure(lambda: jobs.append(run_job(shop, plan)), once=True)
+    trials = Baseline("Its trials", sum(trial["seconds"] for trial in shop.trials(jobs[0])))
+    return service.site.record(RANDOM, "HTTP", measured, LINEAR, trials, service.database)
 
 
 def plan_file(folder):

@@ -1,7 +1,7 @@
 """Writes, batches and listing.
 
 Every write is on disk before it is answered. Each change by filter is of a twentieth of the items,
-with their events.
+with their events. A dataset's rows are counted when asked for, so that grows with them.
 """
 
 from functools import partial
@@ -20,8 +20,8 @@ def measure(site):
 def reads(service, user, item):
     shop, http = service.shop, service.http
     get = partial(shop.call, "GET")
-    described = http("A dataset's counts", shop.describe, CONSTANT)
-    service.command("A dataset's counts", ["datasets", "show", shop.id], CONSTANT, described)
+    described = http("A dataset's counts", shop.describe, LINEAR)
+    service.command("A dataset's counts", ["datasets", "show", shop.id], LINEAR, described)
     http("An item's values", lambda: get(f"/items/{item()}"), CONSTANT)
     http("A user's views", lambda: get(f"/users/{user()}/detailviews/"), CONSTANT)
     http("An item's views", lambda: get(f"/items/{item()}/detailviews/"), CONSTANT)
