@@ -1,6 +1,6 @@
-"""auto against the peers' own tuning: at a fifth of the best peer's time, and at all of it.
+"""auto against the peers' own tuning: at shares of the best peer's time.
 
-python -m benchmarks.tuning_race DATA RESULTS [--sets ml-1m ...] [--seeds 0 1 2]
+python -m benchmarks.tuning_race DATA RESULTS [--sets ml-1m ...] [--seeds 0 1 2] [--shares 1/10 1/5 1]
 """
 
 import argparse
@@ -8,6 +8,7 @@ import json
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from fractions import Fraction
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -19,7 +20,7 @@ import scipy.sparse as sp
 from benchmarks.tuning_exam import COUNT, FOR_PRIORS, REPORTED, load_pairs, ndcg, split
 from benchmarks.tuning_peers import PEERS, THREADS, sit_exam
 
-SHARES = {"auto, a fifth": 0.2, "auto, the same": 1}
+SHARES = [Fraction(1, 10), Fraction(1, 5), Fraction(1)]
 
 Run = dict[str, Any]
 Sitter = Callable[[sp.csr_matrix, sp.csr_matrix, int], tuple[float, float]]
@@ -64,13 +65,15 @@ class Results:
         return self._runs[key]
 
 
-def race(results: Results, data: str, seed: int, matrix: sp.csr_matrix) -> list[Run]:
+def race(
+    results: Results, data: str, seed: int, matrix: sp.csr_matrix, shares: dict[str, Fraction]
+) -> list[Run]:
     """The peer with the highest NDCG on this split, then auto at each share of that one's time."""
     peers = [results.of(data, seed, peer, partial(sit_exam, peer), matrix) for peer in PEERS]
     best = max(peers, key=lambda run: run["ndcg"])
     return [best] + [
         results.of(data, seed, tuner, partial(sit_auto, share * best["seconds"]), matrix)
-        for tuner, share in SHARES.items()
+        for tuner, share in shares.items()
     ]
 
 
@@ -80,16 +83,18 @@ def main() -> None:
     parser.add_argument("results", type=Path)
     parser.add_argument("--sets", nargs="+", choices=REPORTED + FOR_PRIORS, default=REPORTED)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--shares", nargs="+", type=Fraction, default=SHARES)
     arguments = parser.parse_args()
+    shares = {f"auto in {share} of the time": share for share in arguments.shares}
 
     results = Results(arguments.results)
-    gains: dict[str, list[float]] = {tuner: [] for tuner in SHARES}
-    print("| Data | Seed | Best peer | Its NDCG@10 |", " | ".join(SHARES), "|")
-    print("| --- " * (4 + len(SHARES)) + "|")
+    gains: dict[str, list[float]] = {tuner: [] for tuner in shares}
+    print("| Data | Seed | Best peer | Its NDCG@10 |", " | ".join(shares), "|")
+    print("| --- " * (4 + len(shares)) + "|")
     for data in arguments.sets:
         matrix = load_pairs(data, arguments.data)
         for seed in arguments.seeds:
-            peer, *ours = race(results, data, seed, matrix)
+            peer, *ours = race(results, data, seed, matrix, shares)
             cells = [f"`{data}`", seed, peer["tuner"], _cell(peer)]
             for run in ours:
                 gains[run["tuner"]].append(gain := run["ndcg"] / peer["ndcg"] - 1)
