@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 
 from recengine.options import Options
 
+_CAUCHY_SCALE = 0.5  # seven moves in ten are then within a step, as with a normal distribution
+
 
 def two_digits(value: float) -> float:
     return float(f"{value:.2g}")
@@ -70,8 +72,14 @@ class Interval(Options):
         return ((math.log(value) if self.log else value) - low) / (high - low)
 
     def near(self, value: float, step: float, rng: np.random.Generator) -> float:
-        """A normal move of about `step` of the range, or enough to reach the next integer."""
-        return self.at(rng.normal(self.position(value), max(step, 0.5 / self.size)))
+        """A move of about `step` of the range, or enough to reach the next integer.
+
+        Its length is Cauchy's, whose few long leaps free a search from a plateau or a lesser top
+        (Szu and Hartley 1987). Those that pass an end by more than a step bounce back.
+        """
+        step = max(step, 0.5 / self.size)
+        position = self.position(value) + _CAUCHY_SCALE * step * rng.standard_cauchy()
+        return self.at(position if -step < position < 1 + step else 1 - abs(1 - position % 2))
 
     def levels(self, count: int) -> tuple[float, ...]:
         """Evenly spaced values with both ends; all of them, if there are no more than `count`."""

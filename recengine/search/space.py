@@ -86,11 +86,13 @@ class Space:
         if self.size <= _LISTABLE_SIZE:
             yield from self.points()
 
+    def near(self, point: Point, step: float, rng: np.random.Generator) -> Point:
+        """A random point, typically `step` of each range from this one."""
+        return {name: of.near(point[name], step, rng) for name, of in self.ranges.items()}
+
     def around(self, point: Point, step: float, rng: np.random.Generator) -> Iterator[Point]:
-        """Random points, first about `step` of each range from this one, then ever further."""
-        for count in range(_STEPS):
-            reach = step * _STEP_GROWTH**count
-            yield {name: of.near(point[name], reach, rng) for name, of in self.ranges.items()}
+        """Points near this one, then ever further."""
+        yield from (self.near(point, step * _STEP_GROWTH**count, rng) for count in range(_STEPS))
         yield from self.draw(rng)
 
     def point(self, params: Mapping[str, Any]) -> Point:

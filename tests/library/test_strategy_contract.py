@@ -71,6 +71,34 @@ def test_points_are_new_in_range_and_plain_json_whatever_trials_do(strategy, out
         assert point["shape"] in ("round", None, True)
 
 
+@pytest.mark.parametrize(
+    "odd",
+    [
+        Choice(values=("only",)),
+        Choice(values=([1], [1, 2], None)),
+        Interval(low=1000, high=1000.4),
+        Interval(low=0.0037, high=7.3e9, log=True),
+        Interval(low=1, high=2, log=True, integer=True),
+    ],
+    ids=["one value", "unhashable", "narrow", "wide", "two integers"],
+)
+@pytest.mark.filterwarnings("error")
+def test_an_odd_range_is_kept_to_without_a_warning(strategy, odd):
+    space = Space({"x": Interval(low=0, high=1), "odd": odd}, {}, {"x": 0.5, "odd": odd.at(1)})
+    trials = search(strategy, space, 7, lambda point: {"score": point["x"], "seconds": 1})
+    assert len(trials) >= 5
+    assert all(space.contains(trial.params) for trial in trials)
+
+
+def test_a_search_resumes_in_a_range_that_no_longer_holds_its_trials(strategy):
+    earlier = search(create_strategy("random", {}), MIXED, 7)
+    narrower = Interval(low=0.4, high=0.6, log=True)
+    space = replace(MIXED, ranges=MIXED.ranges | {"rate": narrower})
+    trials = search(strategy, space, 9, earlier=earlier)
+    assert len(trials) == 9
+    assert all(space.contains(trial.params) for trial in trials[7:])
+
+
 def test_a_space_of_six_points_ends_after_six_trials(strategy):
     space = Space.of(
         ALS, {"factors": [4, 8, 16], "biases": [False, True], "alpha": 1, "regularization": 1}
@@ -165,11 +193,10 @@ def chance(trials):
     return np.quantile([planted(point)["score"] for point in points], 0.5 ** (1 / trials))
 
 
-@pytest.mark.parametrize("at_once", [1, 4])
 @pytest.mark.parametrize("name", LEARNING)
-def test_learning_from_results_beats_as_many_random_points(name, at_once):
-    strategy, (seeds, count) = create_strategy(name, {}), (1, 25) if name in SLOW else (9, 50)
-    runs = (search(strategy, PLANTED, count, planted, n, at_once=at_once) for n in range(seeds))
+def test_learning_from_results_beats_as_many_random_points_even_on_four_workers(name):
+    strategy, (seeds, count) = create_strategy(name, {}), (3, 25) if name in SLOW else (45, 50)
+    runs = (search(strategy, PLANTED, count, planted, n, at_once=4) for n in range(seeds))
     assert np.median([best_score(trials) for trials in runs]) > chance(count)
 
 
@@ -228,7 +255,17 @@ def test_a_walk_leaves_the_top_unless_it_is_cold(name, options, leaves):
     space = Space({"x": Interval(low=-1, high=1)}, {}, {"x": 0})
     strategy = create_strategy(name, options | {"step": 0.02})
     trials = search(strategy, space, 80, lambda point: {"score": -abs(point["x"])})
-    assert (min(trial.score for trial in trials) < -0.2) == leaves
+    assert (np.quantile([trial.score for trial in trials], 0.25) < -0.1) == leaves
+
+
+@pytest.mark.parametrize("name", ["annealing", "random-walk", "genetic", "greedy"])
+def test_a_search_that_starts_on_a_lesser_top_mostly_finds_the_higher(name):
+    def two_tops(point):
+        return {"score": 2 if point["x"] < 0.3 else 1 - abs(point["x"] - 0.9)}
+
+    space = Space({"x": Interval(low=0, high=1)}, {}, {"x": 0.9})
+    runs = (search(create_strategy(name, {}), space, 40, two_tops, seed) for seed in range(20))
+    assert sum(best_score(trials) == 2 for trials in runs) >= 12
 
 
 def test_the_simplex_follows_a_slanted_ridge_to_its_top():
@@ -257,7 +294,7 @@ def test_the_gaussian_process_spends_no_trial_next_to_an_earlier_one():
     space = Space(ranges, {}, {"rate": 0.01, "share": 0.5})
     trials = search(create_strategy("gp", {}), space, 12, rising_to_a_corner)
 
-    positions = skopt_adapter.Encoding(space).encode([trial.params for trial in trials])
+    positions = [[of.position(t.params[name]) for name, of in ranges.items()] for t in trials]
     assert min(math.dist(*pair) for pair in itertools.combinations(positions[4:], 2)) > 0.03
 
 

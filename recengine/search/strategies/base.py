@@ -30,7 +30,9 @@ class Strategy(Options, ABC):
         if not space.ranges:
             return {}
         rng = np.random.default_rng([seed, len(trials)])
-        for point in self.propose(space, trials, rng):
+        for proposed in self.propose(space, trials, rng):
+            # One that derives from a stored trial may lie outside ranges that have since changed.
+            point = {name: of.nearest(proposed[name]) for name, of in space.ranges.items()}
             # Judged as it will be stored, which is without its idle parameters.
             if space.identity(space.params(point)) not in tried:
                 return point

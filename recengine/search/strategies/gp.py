@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from recengine.arrays import Array
+from recengine.search.ranges import Choice
 from recengine.search.space import Point, Space
 from recengine.search.strategies.base import Strategy, ranked
 from recengine.search.trials import Trial
@@ -17,7 +18,7 @@ _BEST_REMEMBERED = 30
 _LATEST_REMEMBERED = 20
 _SPREAD_CANDIDATES = 500
 _NEARBY_CANDIDATES = 250
-_NEARBY_SPREAD = 0.1
+_NEARBY_STEP = 0.1
 _TOO_NEAR = 0.04  # to a known trial, in the unit cube, to teach anything new
 _SHORTEST_SECONDS = 1e-3
 
@@ -29,7 +30,7 @@ class GaussianProcess(Strategy):
     )
 
     acquisition: Literal["EI", "EIps"] = "EI"
-    """Expected improvement, or expected improvement per second of training."""
+    """Expected improvement, or expected improvement per second of a trial."""
     initial_trials: Annotated[int, Field(ge=2)] = 5
     """How many trials succeed before the Gaussian process takes over from random draws."""
 
@@ -38,33 +39,42 @@ class GaussianProcess(Strategy):
     ) -> Iterator[Point]:
         yield space.start
         if sum(trial.score is not None for trial in trials) >= self.initial_trials:
+            from scipy.spatial.distance import cdist  # noqa: PLC0415
+
             from recengine.search import skopt_adapter  # noqa: PLC0415  # slow to import
 
-            encoding = skopt_adapter.Encoding(space)
             known = _remembered(trials)
-            positions = encoding.encode([trial.params for trial in known])
-            scores = _scores(known)
-            nearby = rng.normal(
-                positions[scores.argmax()], _NEARBY_SPREAD, (_NEARBY_CANDIDATES, positions.shape[1])
-            )
-            candidates = encoding.decode(nearby)
+            points, scores = [space.point(trial.params) for trial in known], _scores(known)
+            best = points[scores.argmax()]
+            candidates = [space.near(best, _NEARBY_STEP, rng) for _ in range(_NEARBY_CANDIDATES)]
             candidates += itertools.islice(space.draw(rng), _SPREAD_CANDIDATES)
-            places = encoding.encode(candidates)
+            positions, places = _in_unit_cube(space, points), _in_unit_cube(space, candidates)
             merit = skopt_adapter.expected_improvement(positions, scores, places)
             if self.acquisition == "EIps":
                 timed = [n for n, trial in enumerate(known) if trial.score is not None]
                 seconds = np.maximum([known[n].seconds or 0 for n in timed], _SHORTEST_SECONDS)
                 merit /= np.exp(skopt_adapter.predict(positions[timed], np.log(seconds), places))
-            is_too_near = (
-                np.linalg.norm(places[:, None] - positions, axis=2).min(axis=1) < _TOO_NEAR
-            )
+            is_too_near = cdist(places, positions).min(axis=1) < _TOO_NEAR
             yield from (candidates[n] for n in np.lexsort((-merit, is_too_near)))
         yield from space.draw(rng)
 
 
+def _in_unit_cube(space: Space, points: Sequence[Point]) -> Array:
+    """A choice takes an axis for each of its values, so that all are equally far apart."""
+    axes = []
+    for name, of in space.ranges.items():
+        values = [of.nearest(point[name]) for point in points]
+        if isinstance(of, Choice):
+            axes.append(np.eye(len(of.values))[list(map(of.values.index, values))] * 0.5**0.5)
+        else:
+            axes.append(np.array([[of.position(value)] for value in values]))
+    return np.hstack(axes)
+
+
 def _remembered(trials: Sequence[Trial]) -> list[Trial]:
     best = ranked(trials)[:_BEST_REMEMBERED]
-    chosen = {t.number: t for t in (*best, *trials[-_LATEST_REMEMBERED:])}
+    running = [trial for trial in trials if trial.status == "running"]
+    chosen = {t.number: t for t in (*best, *trials[-_LATEST_REMEMBERED:], *running)}
     return list(chosen.values())
 
 
