@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -150,15 +151,15 @@ def run_study(
         else:
             answers["active"] = outcome
 
-    def report(trial: Trial) -> None:
+    def report(trial: Trial, share_done: float) -> None:
         on_trial(trial)
-        on_progress(_SEARCH_SHARE * search.share_done)
+        on_progress(_SEARCH_SHARE * share_done)
 
     is_compared = "active" in answers
     setting = Setting(plan, budget, data, folds.validation, cores, began, precedents, is_compared)
-    runner = open_runner(folds.validation, cores, plan.most_at_once)
-    search = (AutoSearch if plan.is_automatic else TurnSearch)(setting, runner, earlier, report)
-    search.run()
+    with closing(open_runner(folds.validation, cores, plan.most_at_once)) as runner:
+        search = (AutoSearch if plan.is_automatic else TurnSearch)(setting, runner, earlier, report)
+        search.run()
     if (best := search.best) is None:
         first = (search.entrants or search.trials)[0]
         raise TrainingError(f"Every trial failed. The first said: {first.error}")

@@ -12,7 +12,7 @@ from recengine.evaluation.splits import Folds, Split, make_folds
 from recengine.search.auto.shape import Shape
 from recengine.search.plan import Plan
 
-_SCORINGS_A_BUDGET = 18
+_SCORINGS_A_BUDGET = 24
 _FEWEST_LISTS = 1000
 # Trials learn from at most this many events for each second of the budget, which allows dozens.
 _EVENTS_A_SECOND = 40_000

@@ -4,9 +4,8 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from recengine.data.dataset import Dataset
 from recengine.evaluation.folds import Fold
@@ -19,6 +18,9 @@ from recengine.search.tasks import Task
 from recengine.search.trials import Trial
 
 CAUTION = 1.15  # on every prediction of time
+
+Listener: TypeAlias = Callable[[Trial, float], None]
+"""Hears of each trial as it starts and as it ends, with the share of the search that is done."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Setting:
     def ends(self) -> float:
         return self.began + (self.budget.seconds or math.inf)
 
+    @property
+    def horizon(self) -> float:
+        return self.plan.horizon(self.data)
+
 
 class Search(ABC):
     """`earlier` trials that are still marked as running were interrupted, and run again first."""
@@ -48,7 +54,7 @@ class Search(ABC):
         setting: Setting,
         runner: Runner,
         earlier: Sequence[Trial],
-        on_trial: Callable[[Trial], None],
+        on_trial: Listener,
     ) -> None:
         self._setting, self._runner, self._on_trial = setting, runner, on_trial
         self._plan, self._fold = setting.plan, setting.fold
@@ -88,25 +94,22 @@ class Search(ABC):
         return max(scored, key=self._objective.standing, default=None)
 
     @property
-    def share_done(self) -> float:
+    def _share_done(self) -> float:
         ended = sum(trial.status != "running" for trial in self._trials.values())
         by_time = (time.time() - self._setting.began) / (self._setting.budget.seconds or math.inf)
         return min(1, max(ended / self._most_trials, by_time))
 
     def take_model(self, trial: Trial) -> Model | None:
         """The trial's own model, if it is still here. All the others are let go."""
-        models, self._models = self._models, {}
-        return models.get(trial.number)
+        model = self._models.get(trial.number)
+        self._models.clear()
+        return model
 
     def narrowed(self) -> dict[str, Any]:
         """For each algorithm, what Algorithm 4 decided, as JSON."""
         return {}
 
     def run(self) -> None:
-        with closing(self._runner):
-            self._work()
-
-    def _work(self) -> None:
         self._run_trials()
 
     def _run_trials(self) -> None:
@@ -173,4 +176,4 @@ class Search(ABC):
 
     def _record(self, trial: Trial) -> None:
         self._trials[trial.number] = trial
-        self._on_trial(trial)
+        self._on_trial(trial, self._share_done)

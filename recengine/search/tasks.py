@@ -1,5 +1,6 @@
 """One trial's work: training a model and scoring it, in whichever process is given the task."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -111,6 +112,8 @@ def run_trial(
             model = model or _train(task, fold, pool)
             outcome["training_seconds"] = time.perf_counter() - started
             values = answer_fully(model, fold, metrics, pool).report(metrics)
+            if not all(map(math.isfinite, values.values())):
+                raise TrainingError("Training diverged: the model's predictions are not numbers.")
             outcome["latency_ms"] = list_milliseconds(model, fold)
         outcome |= {"status": "succeeded", "metrics": values, "score": metrics[0].score(values)}
     except RecengineError as error:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from recengine.algorithms.registry import ALGORITHMS
@@ -10,7 +10,7 @@ from recengine.data.dataset import Dataset
 from recengine.parallel.pool import single_threaded_blas
 from recengine.search.inheritance import inherited_space, preparing_space
 from recengine.search.runners import Runner
-from recengine.search.search import Search, Setting
+from recengine.search.search import Listener, Search, Setting
 from recengine.search.space import Space
 from recengine.search.strategies.base import ranked
 from recengine.search.trials import Trial
@@ -32,7 +32,7 @@ class TurnSearch(Search):
         setting: Setting,
         runner: Runner,
         earlier: Sequence[Trial],
-        on_trial: Callable[[Trial], None],
+        on_trial: Listener,
     ) -> None:
         super().__init__(setting, runner, earlier, on_trial)
         plan, fold = self._plan, self._fold

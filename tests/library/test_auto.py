@@ -1,4 +1,6 @@
+import gc
 import time
+import weakref
 from collections import Counter
 from dataclasses import replace
 from functools import cache
@@ -110,6 +112,19 @@ def test_a_resumed_search_ends_as_the_whole_one_did(interrupted):
     running = Trial(number=last.number, algorithm=last.algorithm, params=last.params)
     resumed = run_study(DATA, plan, lambda: 2, [*whole[: interrupted - 1], running])
     assert outcomes(resumed.trials) == outcomes(whole)
+
+
+@pytest.mark.parametrize("strategy", ["auto", "random"])
+def test_a_search_lets_go_of_its_data_without_a_garbage_collection(strategy):
+    data = Dataset.from_matrix(tastes())
+    watched = weakref.ref(data)
+    gc.disable()
+    try:
+        tune(data, strategy=strategy, trials=4, seed=0, threads=1)
+        del data
+        assert watched() is None
+    finally:
+        gc.enable()
 
 
 def test_a_later_search_starts_from_the_members_of_an_earlier_blend():
@@ -277,6 +292,14 @@ def test_a_hopeless_trial_is_stopped_before_its_last_epoch():
     )
     assert (stopped.status, finished.status) == ("cancelled", "succeeded")
     assert "after 30% of the training" in stopped.error
+
+
+def test_a_trial_whose_error_is_not_a_number_fails(monkeypatch):
+    monkeypatch.setattr("recengine.evaluation.evaluator._misses", lambda *_: np.array([np.nan]))
+    fold = holdout.folds_of(grouped_data({"ratings"}), Plan()).validation
+    task = Task(trial=Trial(number=1, algorithm="biased-mf", params={}), metric="rmse")
+    trial = run_trial(task, fold, lambda: 1)
+    assert (trial.status, trial.score) == ("failed", None)
 
 
 def test_scoring_is_interrupted_by_the_deadline():

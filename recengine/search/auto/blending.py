@@ -1,6 +1,7 @@
 """Making a blend of models that trials have already trained."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -32,18 +33,37 @@ def parts_of(trial: Trial) -> list[Trial]:
     ]
 
 
-def blended(models: list[Model], weights: list[float]) -> Model:
+def best_blend(
+    trials: list[Trial],
+    models: list[Model],
+    fold: Fold,
+    objective: Objective,
+    pool: TimedPool,
+    fewest: int,
+) -> tuple[dict[str, Any], Model]:
+    """The parameters and the model of the best mix of these trials, of which the first is the best."""
+    weights = _weigh(models, fold, objective, pool, fewest)
+    chosen = [n for n in np.argsort(-weights, kind="stable") if weights[n]]
+    shares = [round(float(weights[n]), 3) for n in chosen]
+    members = [
+        {"algorithm": trials[n].algorithm, "params": trials[n].params, "weight": share}
+        for n, share in zip(chosen, shares, strict=True)
+    ]
+    return {"members": members}, _blended([models[n] for n in chosen], shares)
+
+
+def _blended(models: list[Model], weights: list[float]) -> Model:
     """Each of them was trained on the same data."""
     scorer = blend_of([model.scorer for model in models], weights, len(models[0].items))
     return replace(models[0], algorithm=BLEND.name, params={}, scorer=scorer)
 
 
-def weigh(
+def _weigh(
     models: list[Model], fold: Fold, objective: Objective, pool: TimedPool, fewest: int
 ) -> Array:
-    """A weight for each model, of which the first is the best. Those that do not help get none."""
+    """Those that do not help get no weight."""
     mixer = Mixer(models, fold, objective.metrics, pool)
-    latencies = np.array([list_milliseconds(blended([model], [1]), fold) for model in models])
+    latencies = np.array([list_milliseconds(_blended([model], [1]), fold) for model in models])
     by_size = _QUICK_MS_AN_ITEM * len(models[0].items)
     quick = max(_QUICK_MS, by_size, _TIMES_THE_BEST_MEMBER * latencies[0])
 

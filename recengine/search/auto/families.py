@@ -118,7 +118,7 @@ def _als_prior(data: Dataset, shape: Shape, fixed: Point) -> Prior:
     mode = fixed.get("regularization_mode", "ials")
     regularization = two_digits(regularization_in(mode, for_ials, alpha, liked))
     return Prior(
-        {"alpha": alpha, "regularization": regularization, "iterations": 5},
+        {"alpha": alpha, "regularization": regularization, "iterations": 4},
         {"alpha": _around(alpha, 8), "regularization": _around(regularization, 25)},
         # A larger alpha needs more regularization, so the good values lie along a slanted ridge.
         ({"regularization": 0.06}, {"alpha": 0.17, "regularization": 0.15}),
@@ -142,7 +142,8 @@ def _ease_work(shape: Shape, params: Any) -> float:
 def _als_work(shape: Shape, params: Any) -> float:
     size, rows = params.factors, shape.users + shape.catalogue
     of_rows = rows * size * (3e-9 + 7e-11 * size)
-    return float(params.iterations * (of_rows + 6e-10 * shape.events * size + 1.5e-9 * size**3))
+    passes = params.iterations + 1  # the start costs about one
+    return float(passes * (of_rows + 6e-10 * shape.events * size + 1.5e-9 * size**3))
 
 
 def _content_work(shape: Shape, params: Any) -> float:

@@ -21,7 +21,7 @@ _MOST_CELLS = 30_000_000
 _SHARES = (0.15, 0.3, 0.5, 0.7, 0.85)
 _NUDGES = (0, 0.6, 1.6)
 _GAIN_A_MEMBER = 0.001
-_DOUBT = 1
+_DOUBT = 2
 
 
 class Mixer:

@@ -38,6 +38,8 @@ class Track:
         self.stale = 0
         """How many trials have ended since one that was clearly the best so far, or on the front."""
         self.gain_by_growth = 0.0
+        self.grown: list[Point] = []
+        """The best trial's parameters at larger sizes, the largest first, while growing pays."""
         self._algorithm, self._objective = ALGORITHMS[name], plan.objective
         self._parent = self._algorithm.starts_from
         self._data, self._shape, self._precedents = data, shape, precedents
@@ -79,6 +81,11 @@ class Track:
             else:
                 self.stale = 0 if trial.number in on_front else self.stale + 1
         self.gain_by_growth = self._gain_by_growth()
+        self.grown = self._grown()
+
+    def trial(self, params: Point) -> Trial:
+        """One that is only being considered, and so has no number."""
+        return Trial(number=0, algorithm=self.name, params=params)
 
     @cached_property
     def _openings(self) -> list[Point]:
@@ -123,8 +130,7 @@ class Track:
     def wants_to_model(self) -> bool:
         return self._refiner.wants_to_model(*self._at_best_size())
 
-    def grown(self) -> list[Point]:
-        """The best trial's parameters at larger sizes, the largest first, while growing pays."""
+    def _grown(self) -> list[Point]:
         if self._growth is None or (best := self.best) is None:
             return []
         size = self._size(best)
@@ -146,12 +152,16 @@ class Track:
         return len(set(map(self._size, self.trials))) > 1
 
     @property
+    def grows_steeply(self) -> bool:
+        return self.gain_by_growth > _STEEP_GAIN
+
+    @property
     def is_ready_to_grow(self) -> bool:
         """Settings carry over to the next size, where each trial costs several times as much."""
         count = len(self._at_best_size()[1])
         if not self.has_grown:
             return count > _TRIALS_A_SIZE + 1
-        return count >= _TRIALS_A_SIZE or self.gain_by_growth > _STEEP_GAIN
+        return count >= _TRIALS_A_SIZE or self.grows_steeply
 
     @property
     def _most_size(self) -> int:
