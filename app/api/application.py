@@ -40,7 +40,7 @@ from app.web.application import create_dashboard
 from recengine.parallel.pool import single_threaded_blas
 
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000  # a few groups of requests; Python's own is 700 or 2,000
-_TIDY_SECONDS = 5
+_TIDY_MEMORY_SECONDS, _TIDY_FILES_SECONDS = 5, 60
 _DESCRIPTION = (
     "Upload interactions, tune a model and get recommendations. Send the API key, or a dataset's "
     "private token, as `Authorization: Bearer KEY`."
@@ -68,8 +68,13 @@ def create_app() -> ASGIApp:
         stopping.notice_signals()
         gc.freeze()  # or every full collection would walk all imported modules, stalling requests
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        tidying = repeating(service.memory.tidy, _TIDY_SECONDS)
-        with single_threaded_blas(), counting(), impressions.storing(), tidying:
+        with (
+            single_threaded_blas(),
+            repeating(service.memory.tidy, _TIDY_MEMORY_SECONDS),
+            repeating(service.artifacts.tidy_this_machine, _TIDY_FILES_SECONDS),
+            counting(),
+            impressions.storing(),
+        ):
             yield
         service.database.close()
 

@@ -24,7 +24,6 @@ logger = logging.getLogger(__name__)
 _NAME = "handover"
 _PAUSE_SECONDS, _LOOK_SECONDS = 0.02, 1
 _LINGERING_SECONDS = 5
-_TIDY_SECONDS = 60
 _LONGEST_CATCHING_UP = 5
 _INSTANT_BYTES = 4 << 20
 
@@ -100,19 +99,15 @@ class _Handover:
 
     def _keep_watch(self) -> None:
         """Without it, a quiet process would give its next caller a model replaced long ago."""
-        tidied_at, is_last = time.monotonic(), False
-        while not is_last:
+        while True:
             time.sleep(_PAUSE_SECONDS)
             self._hurry.wait(_LOOK_SECONDS)
             self._hurry.clear()
-            is_last = self._service.memory.peek(_NAME) is not self
+            if self._service.memory.peek(_NAME) is not self:
+                return
             try:
-                if is_last or time.monotonic() > tidied_at + _TIDY_SECONDS:
-                    tidied_at = time.monotonic()
-                    self._service.artifacts.tidy_this_machine()
-                if not is_last:
-                    self._follow_promotions()
-                    self._release_replaced()
+                self._follow_promotions()
+                self._release_replaced()
             except UnavailableError:
                 time.sleep(_LOOK_SECONDS)
             except Exception:
