@@ -41,7 +41,7 @@ def generated(events):
 
 
 @contextmanager
-def peak_of(name, process, events):
+def peak_of(name, process, count, unit="an event"):
     """Of its resident size, over what it was before."""
     before = peak = process.memory_info().rss
     ended = threading.Event()
@@ -59,9 +59,7 @@ def peak_of(name, process, events):
         ended.set()
         watcher.join()
     rise = peak - before
-    print(
-        f"{name:40}{rise / events:8.1f} bytes an event: {rise / 1e6:.0f} MB over {before / 1e6:.0f}"
-    )
+    print(f"{name:40}{rise / count:8.1f} bytes {unit}: {rise / 1e6:.0f} MB over {before / 1e6:.0f}")
 
 
 def measure(deployment, events):
@@ -76,13 +74,15 @@ def measure(deployment, events):
     )
     with peak_of("Importing", importer, events):
         shop.upload(file)
+    with peak_of("Serving without a model", api, events):
+        shop.for_user(ids[0].as_py())
     with peak_of(f"Training als, {FACTORS} factors", trainer, events):
         shop.train(RECIPE)
     asked = [entry("GET", f"/recomms/users/{user}/items/") for user in ids[:LISTS].to_pylist()]
     with peak_of("Serving items to users", api, events):
         batch(shop, *asked[:10])
     batch(shop, *asked[10:])
-    with peak_of("Serving users to an item", api, events):
+    with peak_of("Serving users to an item", api, len(ids), "a user"):
         shop.call("GET", "/recomms/items/0/users/")
     model = max(path.stat().st_size for path in deployment.folder.glob("**/models/*/*"))
     print(f"{'The model':40}{model / ITEMS:8.1f} bytes an item")
