@@ -1,7 +1,9 @@
 """What every kind of table offers its readers."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any, ClassVar, TypeAlias
 
 import pyarrow as pa
@@ -33,6 +35,9 @@ class Source(ABC):
         """Set by a preview, which stops there."""
         self.first_rows: pa.RecordBatch | None = None
         self.is_read_whole = False
+        self.resources = ExitStack()
+        """Files that stay open from the header to the rows. They close with the source."""
+        weakref.finalize(self, self.resources.close)
         for name in _FILE_OPTIONS:
             applies = name in self.file_options or name in description
             if getattr(options, name) is not None and not applies:

@@ -5,9 +5,8 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from datetime import date, time
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -20,9 +19,13 @@ from recengine.data.sources.headers import adopt, find_header, rows_to_search
 from recengine.data.sources.packing import Packed, damage_explained
 from recengine.errors import InvalidInputError
 
+_Row: TypeAlias = tuple[int, list[str]]
+
 _BATCH_ROWS = 1 << 12
 _SHEET_ROWS = 1 << 20  # the format's own limit
 _PADDED = re.compile("00+")
+# openpyxl raises whatever a damaged part happens to cause.
+_FAULTS = (LookupError, ValueError, TypeError, SyntaxError, AttributeError)
 
 # About styles, validation rules and other parts that reading has no use for.
 warnings.filterwarnings("ignore", module="openpyxl")
@@ -33,32 +36,32 @@ class WorkbookSource(Source):
 
     def __init__(self, packed: Packed, options: ReadOptions) -> None:
         super().__init__(options, {"format": "xlsx"} | packed.description, "row")
-        self._packed, self._first_row = packed, 0
+        self._packed = packed
+        self._body: Iterator[_Row] = iter(())
 
-    @contextmanager
-    def _sheets(self) -> Iterator[dict[str, Any]]:
+    def _open_sheets(self) -> dict[str, Any]:
         import openpyxl  # noqa: PLC0415 - slow to import, and seldom needed
 
-        # openpyxl raises whatever a damaged part happens to cause.
-        faults = (LookupError, ValueError, TypeError, SyntaxError, AttributeError)
-        with self._packed.seekable() as file, damage_explained(*faults):
-            _check_parts(zipfile.ZipFile(file))
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            with closing(book):
-                yield {sheet.title: sheet for sheet in book.worksheets}
+        file = self.resources.enter_context(self._packed.seekable())
+        _check_parts(zipfile.ZipFile(file))
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
+        self.resources.callback(book.close)
+        return {sheet.title: sheet for sheet in book.worksheets}
 
     def _find_names(self, merit: Merit) -> list[str]:
         wanted, found = self.options.sheet, {}
-        with self._sheets() as sheets:
+        with damage_explained(*_FAULTS):
+            sheets = self._open_sheets()
             for name, sheet in sheets.items():
                 if name == wanted or (wanted is None and sheet.sheet_state == "visible"):
-                    top = list(itertools.islice(_rows(sheet), rows_to_search(self.options)))
+                    rows = _rows(sheet)
+                    top = list(itertools.islice(rows, rows_to_search(self.options)))
                     width = max((len(cells) for _, cells in top), default=0)
                     if top := [(row, _padded(cells, width)) for row, cells in top]:
-                        found[name] = find_header(top, merit, self.options), top
+                        found[name] = find_header(top, merit, self.options), top, rows
         if not found and wanted is None:
             raise InvalidInputError("The file is empty: no sheet has any cells.")
-        fitting = [name for name, (header, _) in found.items() if header.merit > 1] or list(found)
+        fitting = [name for name, (header, *_) in found.items() if header.merit > 1] or list(found)
         if len(fitting) != 1:
             problem = (
                 f"No sheet named {wanted!r} has cells" if wanted else "Several sheets have rows"
@@ -70,15 +73,13 @@ class WorkbookSource(Source):
         self.description["sheet"] = name = fitting[0]
         if others := [other for other in found if other != name]:
             self.findings.apply("sheet", f"The sheet {name!r} was read, and not {listed(others)}.")
-        header, top = found[name]
-        self._first_row = top[header.body][0] if header.body < len(top) else _SHEET_ROWS + 1
+        header, top, rows = found[name]
+        self._body = itertools.chain(top[header.body :], rows)
         return adopt(header, top, self)
 
     def batches(self) -> Iterator[Batch]:
-        with self._sheets() as sheets:
-            sheet = sheets[self.description["sheet"]]
-            rows = (row for row in _rows(sheet) if row[0] >= self._first_row)
-            while part := list(itertools.islice(rows, _BATCH_ROWS)):
+        with damage_explained(*_FAULTS):
+            while part := list(itertools.islice(self._body, _BATCH_ROWS)):
                 padded = [_padded(cells, len(self.names)) for _, cells in part]
                 # Many cells can share one long text, which then grows with each.
                 limits.check_unpacked(sum(map(len, itertools.chain(*padded))) // 4, packed=0)
@@ -101,7 +102,7 @@ def _check_parts(archive: zipfile.ZipFile) -> None:
         )
 
 
-def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _rows(sheet: Any) -> Iterator[_Row]:
     """The rows that are not blank, with their numbers."""
     sheet.reset_dimensions()  # some programs state too few
     cell_count = 0
@@ -136,5 +137,5 @@ def _text(cell: Any) -> str:
         return f"{value:.16E}"  # a sheet keeps 15 digits, so this must not pass for an id
     if value != int(value):
         return f"{value:.15g}"
-    is_padded = _PADDED.fullmatch(cell.number_format or "")
+    is_padded = cell.has_style and _PADDED.fullmatch(cell.number_format or "")
     return str(int(value)).zfill(len(cell.number_format) if is_padded else 0)
