@@ -103,7 +103,9 @@ class Filters(Options):
         if self.since:
             keep &= times >= _microseconds(self.since)
         if self.last_days:
-            newest = times.max(where=keep, initial=0)
+            # One mistaken time, such as the year 9999, must not carry the window off.
+            is_real = keep & (times < _microseconds(datetime.now(UTC) + timedelta(days=365)))
+            newest = times.max(where=is_real if is_real.any() else keep, initial=0)
             keep &= times > newest - round(self.last_days * MICROSECONDS_A_DAY)
         return keep
 

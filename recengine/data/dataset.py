@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from recengine.bundles import read_bundle, write_bundle
-from recengine.data.catalogue import CatalogueOptions, Entity, read_catalogue
+from recengine.data.catalogue import Catalogue, CatalogueOptions, Entity, read_catalogue
 from recengine.data.events import Events, read_events
 from recengine.data.feedback import Feedback, Kind
+from recengine.data.findings import warn_of
 from recengine.data.histories import Histories
 from recengine.data.properties import Properties
 from recengine.data.sources import FrameSource, ReadOptions, open_source
@@ -31,6 +32,8 @@ class Dataset:
     >>> data = Dataset.from_frame({"user": ["ann", "ann", "bo"], "item": ["tea", "jam", "tea"]})
     >>> len(data.users), len(data.items), data.event_count
     (2, 2, 3)
+    >>> data.reports["interactions"]["columns"]
+    {'user': 'user', 'item': 'item'}
     """
 
     users: Vocabulary
@@ -38,6 +41,8 @@ class Dataset:
     histories: Histories
     item_properties: Properties = field(default_factory=Properties.empty)
     user_properties: Properties = field(default_factory=Properties.empty)
+    reports: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
+    """How the `interactions`, `items` and `users` were read, if from a table. Not saved."""
 
     def __post_init__(self) -> None:
         for name, ids in (("item_properties", self.items), ("user_properties", self.users)):
@@ -88,7 +93,9 @@ class Dataset:
         feedback = (feedback or Feedback()).for_ratings(ratings)
         shape = len(events.user_ids), len(events.item_ids)
         histories = Histories.from_events(events.users, shape, feedback, **columns)
-        return cls(events.user_ids, events.item_ids, histories, events.item_properties)
+        warn_of(events.report)
+        ids, reports = (events.user_ids, events.item_ids), {"interactions": events.report}
+        return cls(*ids, histories, events.item_properties, reports=reports)
 
     @property
     def event_count(self) -> int:
@@ -109,11 +116,15 @@ class Dataset:
         >>> data.items.at(np.arange(2)), data.item_properties.to_rows()
         (['tea', 'jam'], [{'price': 3.0}, {'price': 4.5}])
         """
-        return self.with_item_properties(*_read_catalogue(catalogue, "item", options))
+        read = _read_catalogue(catalogue, "item", options)
+        data = self.with_item_properties(read.ids, read.properties)
+        return replace(data, reports=self.reports | {"items": read.report})
 
     def with_users(self, catalogue: Any, **options: Any) -> Self:
         """As `with_items`, for users."""
-        return self.with_user_properties(*_read_catalogue(catalogue, "user", options))
+        read = _read_catalogue(catalogue, "user", options)
+        data = self.with_user_properties(read.ids, read.properties)
+        return replace(data, reports=self.reports | {"users": read.report})
 
     def with_item_properties(self, ids: Vocabulary, properties: Properties) -> Self:
         """With a row of `properties` for each of `ids`. Unknown ids become items without events."""
@@ -164,14 +175,13 @@ class Dataset:
         )
 
 
-def _read_catalogue(
-    table: Any, entity: Entity, options: dict[str, Any]
-) -> tuple[Vocabulary, Properties]:
+def _read_catalogue(table: Any, entity: Entity, options: dict[str, Any]) -> Catalogue:
     parsed = CatalogueOptions.parse(options)
     is_file = isinstance(table, str | PathLike)
     source = open_source(Path(table), parsed) if is_file else FrameSource(table, parsed)
     catalogue = read_catalogue(source, entity)
-    return catalogue.ids, catalogue.properties
+    warn_of(catalogue.report)
+    return catalogue
 
 
 def _joined(

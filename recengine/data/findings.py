@@ -1,10 +1,21 @@
 """What reading a table left out or decided, with the places where a person can see it."""
 
+import logging
 from typing import Any
 
 from recengine.arrays import Array
 
+logger = logging.getLogger(__name__)
+
 _EXAMPLES = 3
+_ROUTINE_RULES = {
+    "eventKind",
+    "eventNames",
+    "dayFirst",
+    "monthFirst",
+    "decimalIds",
+    "zeroIsUnrated",
+}
 
 
 class Findings:
@@ -46,3 +57,16 @@ class Findings:
             "skipped": skipped,
             "applied": list(self._applied.values()),
         }
+
+
+def warn_of(report: dict[str, Any]) -> None:
+    """Log what was left out or guessed, for a caller who may never look at the report."""
+    remarks = [
+        f"Left out {entry['rows']:,} of {report['rows']:,} rows, such as {entry['examples'][0]}: "
+        f"{entry['reason']}."
+        for entry in report["skipped"]
+    ]
+    remarks += [e["message"] for e in report["applied"] if e["rule"] not in _ROUTINE_RULES]
+    remarks += [f"{e['column']}: {e['note']}" for e in report["properties"] if "note" in e]
+    if remarks:
+        logger.warning("%s The dataset's reports say more.", " ".join(remarks))

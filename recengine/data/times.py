@@ -19,12 +19,7 @@ from recengine.data.cells import (
 from recengine.data.date_formats import EPOCH_UNITS, date_pattern
 
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?$"
-_COMPACT_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)"
-_COMPACT = {
-    8: (_COMPACT_DATE + "$", r"\1-\2-\3"),
-    12: (_COMPACT_DATE + r"([0-2]\d)([0-5]\d)$", r"\1-\2-\3T\4:\5"),
-    14: (_COMPACT_DATE + r"([0-2]\d)([0-5]\d)([0-5]\d)$", r"\1-\2-\3T\4:\5:\6"),
-}
+_COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:([0-2]\d)([0-5]\d)([0-5]\d)?)?$"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?$"
 _ZONE = r":\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)$"
 _MARK = r"(?:[/-]|\. ?)"
@@ -53,6 +48,7 @@ class TimeStyle:
     day_first: bool | None = None
     date_format: str | None = None
     spreadsheet_days: bool | None = None
+    is_compact: bool = False
     applied: dict[str, str] = field(default_factory=dict)
     """What was concluded from the cells, for the report."""
 
@@ -103,10 +99,28 @@ def _from_numbers(text: pa.Array, style: TimeStyle) -> pa.Array:
             "is what a spreadsheet leaves of a time. Export the file again with this column as text",
         )
         text = pc.replace_substring(pc.replace_substring_regex(text, r"[.,]0+$", ""), ",", ".")
-    compact = _COMPACT.get(pc.max(pc.binary_length(text)).as_py())
-    if compact and not style.date_format and share(matches(text, compact[0])) == 1:
-        return _from_iso(pc.replace_substring_regex(text, *compact))
-    return _from_epoch(_without_spreadsheet_days(text.cast(pa.float64()), style), style)
+    numbers = text.cast(pa.float64())
+    if not style.date_format and (times := _from_compact(numbers, style)) is not None:
+        return times
+    return _from_epoch(_without_spreadsheet_days(numbers, style), style)
+
+
+def _from_compact(numbers: pa.Array, style: TimeStyle) -> pa.Array | None:
+    """20240331 or 20240331180500, if most cells are such. The others are then no epoch times."""
+    given = null_where(pc.equal(numbers, 0), numbers)
+    digits = given.cast(pa.int64(), safe=False)
+    some = digits.drop_null()[:100].cast(pa.string())
+    if not (style.is_compact or share(matches(some, _COMPACT))):
+        return None
+    digits = digits.cast(pa.string())
+    fits = matches(digits, _COMPACT)
+    style.is_compact = style.is_compact or share(fits) > 0.5
+    if not style.is_compact:
+        return None
+    refuse(pc.invert(fits), "is not written as YYYYMMDD, as the others are", "dateFormat")
+    return _from_iso(
+        pc.replace_substring_regex(pc.utf8_rpad(digits, 14, "0"), _COMPACT, r"\1-\2-\3T\4:\5:\6")
+    )
 
 
 def _without_spreadsheet_days(numbers: pa.Array, style: TimeStyle) -> pa.Array:
@@ -174,7 +188,9 @@ def _from_calendar(text: pa.Array, style: TimeStyle) -> pa.Array:
         (r"(?i)(\d)\pZ?[ap]\.?m\b\.?", r"\1"),
         (r"^(\d\d:\d\d),(\d)", r"\1.\2"),
         (r"(\.\d{6})\d+", r"\1"),
-        (r" ?(\(.*\)|\[.*\]|Uhr)$", ""),
+        # A zone's name may go only where an offset stands for it.
+        (r"([+-][\d:]+|Z|UTC|GMT) ?(?:\(.*\)|\[.*\])$", r"\1"),
+        (r" ?(Uhr|\((UTC|GMT)\))$", ""),
         (r" ?(?:UTC|GMT)? ?([+-][\d:]+)(?: [A-Z]{3,4})?$", r"\1"),
         (r" ?(UTC|GMT|z)$", "Z"),
         (r"^(.)", r":\1"),

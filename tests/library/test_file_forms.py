@@ -147,6 +147,7 @@ NAMED = {"header": "user,item,rating,time"}
 WITH_OPTIONS = {
     "names for no header": (text("::", ROWS), NAMED),
     "names for another header": (text(rows=[["wer", "was", "Sterne", "wann?!"], *ROWS]), NAMED),
+    "names for known names": (text(rows=[["buyer", "sku", "of 5", "t0"], *ROWS]), NAMED),
     "positions": ("A title\n" + text("\t", ROWS), POSITIONS | {"event_kind": "rating"}),
     "a sheet without a header": (lambda: workbook(data=CELLS[1:]), NAMED),
     "the header's line": ("user,item,rating,time\n\n" + CSV, {"header": "3"}),
@@ -164,6 +165,9 @@ def test_an_option_settles_what_a_form_leaves_open(saved, form):
     assert events_of(Dataset.read(saved(content), **options)) == EXPECTED
 
 
+HALF_CONVERTED = [["user", "item", "date"], ["a", "x", MOMENTS[1]], ["a", "y", "13/02/2024"]]
+
+
 @pytest.mark.parametrize(
     ("content", "options", "option", "choices"),
     [
@@ -175,10 +179,13 @@ def test_an_option_settles_what_a_form_leaves_open(saved, form):
         ("user,item,date\na,b,1/2/2024\n", {}, "dayFirst", ["true", "false"]),
         ("user;item;qty\na;b;3\na;c;1.200\n", {}, "decimalMark", [".", ","]),
         ('user,item\na,"5\nb,"x"\n', {}, "quotes", ["false"]),
+        ("ann,tea,1700000000\n", NAMED, "header", []),
+        (zipped(a=CSV, licenses=CSV), {}, "member", ["a", "licenses"]),
+        (lambda: workbook(data=HALF_CONVERTED), {}, "dayFirst", []),
         (zipped(a=CSV, b=CSV), {}, "member", ["a", "b"]),
         (lambda: workbook(old=CELLS, new=CELLS), {}, "sheet", ["old", "new"]),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_what_is_unclear_becomes_a_question_with_its_answers(
     saved, content, options, option, choices
@@ -186,6 +193,33 @@ def test_what_is_unclear_becomes_a_question_with_its_answers(
     question = preview(saved(content), "interactions", options)["question"]
     assert (question["option"], question["choices"]) == (option, choices)
     assert option in question["message"]
+
+
+WORDS = {
+    "cp1252": "crêpe caffè Niccolò Muñoz Søren Müller £5 João",
+    "cp1250": "čaj Dvořák masło Łukasz Győr żółty",
+    "cp1254": "şeker yoğurt Ayşe",
+    "cp1257": "sūris Bērziņš Jonaitė",
+    "cp1251": "чай молоко Иван",
+    "cp932": "お茶 田中 りんご",
+}
+
+
+@pytest.mark.parametrize("encoding", WORDS)
+def test_a_code_page_is_found_or_asked_for(saved, encoding):
+    words = WORDS[encoding].split()
+    for items in [words, *(words[n : n + 2] for n in range(len(words) - 1))]:
+        path = saved(text(rows=[["user", "item"], *enumerate(items)]).encode(encoding))
+        shown = preview(path, "interactions", {})
+        if question := shown["question"]:
+            assert (question["option"], encoding in question["choices"]) == ("encoding", True)
+        else:
+            assert [row["item"] for row in shown["rows"]] == items
+
+
+def test_one_stray_byte_does_not_turn_utf8_into_a_code_page(saved):
+    with pytest.raises(InvalidInputError, match="encoding is unclear"):
+        Dataset.read(saved((CSV + BODY * 30).encode() + BODY.encode("cp1252")))
 
 
 def huge_cell_book(book):
@@ -222,6 +256,7 @@ FAULTS = {
         store_schema=False,
     ),
     "2,002 columns": "user,item" + ",x" * 2000 + "\n",
+    "curl -d removes": "user,item" + "1,2" * 3000,
     "2,001 columns": lambda: json.dumps([{str(n): n for n in range(2001)}]),
     "line 2, column 'note'.*1,048,576 bytes": lambda: "user,item,note\na,b," + "x" * 1_100_000,
     "longer than the 3,000,000 characters": lambda: "x" * 5_000_000,
@@ -239,7 +274,6 @@ def test_a_file_that_is_broken_or_past_a_limit_is_refused_with_the_cause(
 
 
 def test_json_numbers_keep_their_digits_and_late_fields_count(saved, monkeypatch):
-    monkeypatch.setattr(sources.records, "_BATCH_ROWS", 1)
     monkeypatch.setattr(sources.text, "_BLOCK_CHARACTERS", 7)
     long = 123456789012345678901234567890
     lines = f'{{"user": {long}, "item": 1.10}}\n{{"user": "a", "item": 1.1, "qty": 2}}\n'

@@ -29,6 +29,12 @@ def test_no_filter_leaves_the_data_alone():
     assert Filters(seed=3).apply(DAYS) is DAYS
 
 
+def test_a_time_far_ahead_does_not_move_the_last_days():
+    days = ["2024-01-01", "2024-01-30", "9999-12-31"]
+    data = Dataset.from_frame({"user": days, "item": ["tea"] * 3, "timestamp": days})
+    assert {user for user, _ in pairs(Filters(last_days=5).apply(data))} == set(days[1:])
+
+
 def test_both_minimums_hold_and_nothing_more_is_lost():
     matrix = np.random.default_rng(0).random((80, 60)) < 0.08
     kept = Filters(min_user_events=4, min_item_events=4).apply(Dataset.from_matrix(matrix))

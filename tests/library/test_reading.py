@@ -136,6 +136,19 @@ def test_a_date_is_its_midnight(cell):
     assert times_of(cell) == [microseconds(2024, 3, 4)]
 
 
+@pytest.mark.parametrize("cell", [20240331180500, 20240331180500.0, "202403311805"])
+def test_a_gap_among_compact_times_does_not_make_them_epoch_times(cell):
+    assert times_of(cell, cell, type(cell)(0)) == [*[microseconds(2024, 3, 31, 18, 5)] * 2, NO_TIME]
+    with pytest.raises(InvalidInputError, match=r"row 3.*YYYYMMDD"):
+        times_of(cell, cell, type(cell)(20241399))
+
+
+@pytest.mark.parametrize("zone", [" (PST)", "[Europe/Paris]", " PST"])
+def test_a_zone_without_its_offset_is_not_taken_for_utc(zone):
+    with pytest.raises(InvalidInputError, match="not a time"):
+        times_of(f"2024-03-31 18:05:00{zone}")
+
+
 def test_twelve_am_is_midnight_and_twelve_pm_noon():
     found = times_of("1/13/2024 12:30 AM", "1/13/2024 12:30 PM", "1/13/2024 9:30 am", "N/A")
     assert found == [*(microseconds(2024, 1, 13, hour, 30) for hour in (0, 12, 9)), NO_TIME]
@@ -313,6 +326,16 @@ def test_a_bad_option_is_refused_by_name(saved, options, message):
 def test_a_bad_frame_is_refused(frame, message):
     with pytest.raises(InvalidInputError, match=message):
         Dataset.from_frame(frame)
+
+
+def test_a_python_caller_gets_the_reports_and_hears_of_losses_and_doubts(saved, caplog):
+    assert Dataset.read(saved(CLEAN)).reports["interactions"]["rows"] == 3
+    assert not caplog.text
+    data = Dataset.read(saved("user,item,time\na,x,9999-01-01\na,x,9999-01-01\n,y,\n"))
+    data = data.with_items({"item": ["x", "x"], "price": [1, 2]})
+    assert (data.reports["interactions"]["merged"], data.reports["items"]["rows"]) == (1, 2)
+    for remark in ("line 4: no user id", "up to 9999-01-01", "a later row has the same id"):
+        assert remark in caplog.text
 
 
 def test_a_matrix_is_read_without_being_changed():

@@ -69,13 +69,11 @@ class DelimitedSource(Source):
         _, self._separator, header, top = max(readings, key=lambda reading: reading[0])
         self.description["separator"] = self._separator
         names = adopt(header, top, self)
-        if "\n" not in start:
-            limits.check_columns(len(names))
-            if header.is_present:
-                raise InvalidInputError(
-                    "The file is one line, so it has no rows. curl -d removes line breaks: send "
-                    "the file with --data-binary @FILE."
-                )
+        if "\n" not in start and (header.is_present or len(names) > limits.MAX_COLUMNS):
+            raise InvalidInputError(
+                "The file is one line, so it has no rows. curl -d removes line breaks: send the "
+                "file with --data-binary @FILE."
+            )
         lines = start.split("\n", top[-1][0])
         self._is_spaced = f'{self._separator} "' in lines[top[max(header.body - 1, 0)][0] - 1]
         self._is_spaced |= all(f"{self._separator} " in lines[line - 1] for line, _ in top[-9:])

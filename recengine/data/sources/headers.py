@@ -17,6 +17,7 @@ Top: TypeAlias = list[tuple[int, list[str]]]
 SEARCHED_ROWS = 60
 
 _KNOWN_NAMES = 2
+_NO_NUMBER = ("NA", "N/A", "NAN", "NULL", "NONE", "\\N", "-")
 _NUMBER = re.compile(r"[+-]?\d[\d.,:/ TZ+-]*")
 
 
@@ -45,7 +46,7 @@ def find_header(top: Top, merit: Merit, options: ReadOptions) -> Header:
     width = Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
     first = next((n for n, row in enumerate(rows) if _filled(row) >= min(width, 2)), 0)
     if isinstance(wanted, list):
-        is_replaced = _is_header(rows[first:]) is True
+        is_replaced = _is_header(rows[first:]) is True or _is_known(rows[first], merit)
         names = wanted + _numbered(width)[len(wanted) :]
         return Header(names, first + is_replaced, is_replaced)
     if wanted is False:
@@ -76,6 +77,13 @@ def adopt(header: Header, top: Top, source: Source) -> list[str]:
             "header",
             ["true", "false"],
         )
+    given, width = source.options.header, max(len(cells) for _, cells in top)
+    if isinstance(given, list) and len(given) > width:
+        raise UnclearError(
+            f"header has {len(given)} names, but the rows have {width} cells, such as "
+            f"{listed(top[-1][1])}. Give one name for each cell.",
+            "header",
+        )
     source.description["header"] = header.is_present and top[header.body - 1][0]
     above = np.array([line for line, _ in top[: header.body - header.is_present]])
     source.findings.apply("titleRows", "Rows above the table were passed over.", numbers=above)
@@ -88,6 +96,10 @@ def _present(rows: list[list[str]], index: int, merit: Merit) -> Header:
     if body and all(len(row) == len(names) + 1 and not row[-1] for row in body):
         names = [*names, ""]
     return Header(names, index + 1, True, merit(names))
+
+
+def _is_known(row: list[str], merit: Merit) -> bool:
+    return merit(row) >= _KNOWN_NAMES and not any(_NUMBER.fullmatch(cell) for cell in row)
 
 
 def _numbered(width: int) -> list[str]:
@@ -124,15 +136,7 @@ def _is_header(rows: list[list[str]]) -> bool | None:
             continue
         has_digit = any(map(str.isdecimal, cell))
         if below and not has_digit and all(_NUMBER.fullmatch(other) for other in below):
-            if len(cell) > 4 or cell.upper() not in (
-                "NA",
-                "N/A",
-                "NAN",
-                "NULL",
-                "NONE",
-                "\\N",
-                "-",
-            ):
+            if cell.upper() not in _NO_NUMBER:
                 return True
         elif _NUMBER.fullmatch(cell) or cell in below:
             verdict = False

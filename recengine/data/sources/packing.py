@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import shutil
 import tempfile
 import zipfile
@@ -24,6 +25,7 @@ _COMPRESSIONS: dict[str, tuple[tuple[bytes, ...], Callable[[IO[bytes]], Any]]] =
     "bzip2": (tuple(b"BZh%d1AY" % level for level in range(1, 10)), bz2.open),
     "xz": ((b"\xfd7zXZ\0",), lzma.open),
 }
+_CLUTTER = re.compile(r"\.|readme|licen[cs]e(\.|$)")
 ZIP_START = (b"PK\x03\x04", b"PK\x05\x06")
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
@@ -111,7 +113,7 @@ def _table(archive: zipfile.ZipFile, member: str | None) -> str:
 
 def _is_clutter(name: str) -> bool:
     last = name.rpartition("/")[2].lower()
-    return not last or last.startswith((".", "readme", "license")) or "__MACOSX/" in name
+    return not last or bool(_CLUTTER.match(last)) or "__MACOSX/" in name
 
 
 @contextmanager

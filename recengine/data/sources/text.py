@@ -10,7 +10,7 @@ from functools import partial
 import chardet
 
 from recengine.data.findings import Findings
-from recengine.data.questions import UnclearError
+from recengine.data.questions import UnclearError, listed
 from recengine.data.sources.packing import Packed
 from recengine.errors import InvalidInputError
 
@@ -19,29 +19,59 @@ _SAMPLE_BYTES = 1 << 18
 _PREVIEW_SAMPLES = 64
 _ASCII_CELLS = re.compile(rb"[,;\t\r\n](?:[ -~\t\r\n]*[,;\t\r\n])?")
 
-# Given every encoding there is, chardet takes short Western text for Baltic or Nordic.
+# Given every encoding there is, chardet takes short Western text for Nordic or Welsh.
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"]
-_WINDOWS += ["cp932", "gb18030", "cp949", "big5"]
+_WESTERN = "cp1252"
+_WINDOWS = [_WESTERN, "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257"]
+_WINDOWS += ["cp874", "cp932", "gb18030", "cp949", "big5"]
+# By how much chardet's confidence must lead; and by what factor, for a rarer code page or language.
+_LEAD, _RARER_FACTOR = 0.001, 3
 
 
 class Text:
     def __init__(self, packed: Packed, encoding: str | None, is_preview: bool) -> None:
         self._packed, self._is_guessed = packed, encoding is None
         self._sample = b"" if encoding else self._telling_bytes(is_preview)
-        found = encoding or self._detect()
-        if found is None:
+        self.encoding = codecs.lookup(encoding or self._detect()).name
+
+    def _detect(self) -> str:
+        """chardet's first choice, unless it thinks nearly as well of one that gives other text."""
+        ranked = chardet.detect_all(
+            self._sample, ignore_threshold=True, include_encodings=["ascii", *_UNICODE, *_WINDOWS]
+        )
+        confidences = {
+            codecs.lookup(found["encoding"]).name: found["confidence"]
+            for found in ranked
+            if found["encoding"]
+        }
+        if not confidences:
             raise UnclearError(
                 "The file is not text, Parquet or an xlsx workbook. Save it as one of these or, "
                 "if it is text, set encoding.",
                 "encoding",
                 _UNICODE,
             )
-        self.encoding = codecs.lookup(encoding or found.replace("ascii", "utf-8")).name
+        best = next(iter(confidences))
+        text = self._as(best)
+        is_western = best in _WINDOWS and text == self._as(_WESTERN)
+        is_usual = is_western and ranked[0]["language"] != "is"  # Turkish passes for Icelandic
+        close = confidences[best] / (1 if is_usual else _RARER_FACTOR) - _LEAD
+        if rivals := [n for n, c in confidences.items() if c >= close and self._as(n) != text]:
+            raise UnclearError(
+                f"The file's encoding is unclear: {self._words(best)} in {best}, or "
+                f"{self._words(rivals[0])} in {rivals[0]}. Set encoding, or save all of the file "
+                "as UTF-8.",
+                "encoding",
+                list(dict.fromkeys([best, *rivals, *_WINDOWS])),
+            )
+        return _WESTERN if is_western else best.replace("ascii", "utf-8")
 
-    def _detect(self) -> str | None:
-        known = ["ascii", *_UNICODE, *_WINDOWS]
-        return chardet.detect(self._sample, include_encodings=known)["encoding"]
+    def _as(self, encoding: str) -> str:
+        return self._sample.decode(encoding, "replace")
+
+    def _words(self, encoding: str) -> str:
+        words = dict.fromkeys(re.findall(r"\w{0,20}[^\x00-\x7f]\w{0,20}", self._as(encoding)))
+        return listed(list(words)[:3])
 
     def _telling_bytes(self, is_preview: bool) -> bytes:
         """The first cells that are not ASCII. They may come late, and the rest only dilutes them."""
@@ -55,11 +85,9 @@ class Text:
     def report_guess(self, findings: Findings) -> None:
         """Bytes prove Unicode, but only suggest one code page over another."""
         if self._is_guessed and not self.encoding.startswith("utf"):
-            text = self._sample.decode(self.encoding, "replace")
-            words = dict.fromkeys(re.findall(r"\w{0,20}[^\x00-\x7f]\w{0,20}", text))
             findings.apply(
                 "encoding",
-                f"The text was read as {self.encoding}, which gives {', '.join(list(words)[:3])}. "
+                f"The text was read as {self.encoding}, which gives {self._words(self.encoding)}. "
                 "If that looks wrong, set encoding.",
             )
 
