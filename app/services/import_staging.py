@@ -112,6 +112,7 @@ class Staging:
         if values is None:
             self._rows_left -= len(old)
             return Added(keys, len(ids) - len(old), 0, 0, overlap)
+        old = old[np.argsort(keys[old])]  # or each chunk would write a page for each of its rows
         for start in range(0, len(old), _DESCRIBED_A_CHUNK):
             rows = old[start : start + _DESCRIBED_A_CHUNK]
             described = dict(zip(keys[rows].tolist(), values.take(rows).to_rows(), strict=True))
