@@ -13,7 +13,6 @@ from sqlalchemy import exists, or_, select
 
 from app.infra.tables import datasets, events, items, users
 from app.services import repeats
-from app.services.entities import SIDES
 from app.services.service import NoDatasetError, Service, Session
 from app.services.sweeps import Span, Writing, sweep
 
@@ -103,7 +102,7 @@ def _apply(session: Session, name: str, rows: str) -> None:
         f"UPDATE {name} SET properties = pending, pending = NULL, "
         f"revision = {session.state.revision} WHERE {rows}"
     ).rowcount:
-        session.mark_changed(SIDES[name].plural)
+        session.mark_changed("items" if name == items.name else "users")
 
 
 def _drop(session: Session, name: str, rows: str) -> None:

@@ -71,7 +71,11 @@ def read_meaning(
         _refuse_large_portions(amounts, kinds, values)
         _settle_zero_ratings(amounts, kinds, values)
     is_rating = kinds == Kind.RATING
-    values[np.isnan(values) & ~is_rating] = 1
+    is_missing = np.isnan(values) & ~is_rating
+    values[is_missing] = 1
+    if amounts and not names:  # beside event names, only some kinds have amounts
+        message = "Rows without an amount were counted as 1."
+        source.findings.apply("missingAmounts", message, amounts.name, numbers[is_missing])
     if amounts:
         message = "An amount of 0 is seen but not liked. To use none, set valueColumn to nothing."
         is_zero = (values == 0) & (kinds >= 0) & ~is_rating

@@ -232,6 +232,7 @@ FAULTS = {
     "is not a record": json.dumps([NAMES, *ROWS]),
     "line 2, column 'Rating'": LINES.replace(": 3,", ': "good",'),
     "record 2, column 'Rating'": json.dumps(RECORDS).replace(": 3,", ': "good",'),
+    "'Infinity' is not a number": LINES.replace("4.5", "Infinity"),
     "is a list": '{"user": "a", "item": ["x", "y"]}',
     "nested too deeply": '{"a":' * 100_000,
     "line 4 has 3 cells": CSV[: CSV.rindex(",")],

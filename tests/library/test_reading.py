@@ -235,6 +235,9 @@ def test_rows_that_are_left_out_or_merged_are_reported_with_their_lines(saved):
     events = read_events(sources.open_source(saved(rows), sources.ReadOptions()))
 
     assert events.columns["values"].tolist() == [3]
+    assert {entry["rule"]: entry for entry in events.report["applied"]}["missingAmounts"][
+        "rows"
+    ] == 1
     assert (events.report["rows"], events.report["merged"]) == (5, 1)
     assert {entry["reason"]: entry["examples"] for entry in events.report["skipped"]} == {
         "no user id": ["line 4"],

@@ -23,7 +23,10 @@ _BETWEEN = re.compile(rf"(?:[\s,\[\]\x1a]++|{NOTE})*+")
 
 # A number stays as it was written. As bytes, it can be told from text and is quick to make.
 _DECODER = json.JSONDecoder(
-    parse_int=str.encode, parse_float=str.encode, parse_constant=lambda _: None, strict=False
+    parse_int=str.encode,
+    parse_float=str.encode,
+    parse_constant=lambda word: None if word == "NaN" else word.encode(),
+    strict=False,
 )
 
 
