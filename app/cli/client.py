@@ -123,12 +123,20 @@ class Client:
                     raise self._refusal(response)
                 yield response
         except httpx.RequestError as error:
-            reason = re.sub(r"^\[Errno -?\d+\] ", "", str(error)).rstrip(".") or "Timed out"
-            raise CommandError(
-                f"No answer from {self.url}: {reason}. Start the service with 'recengine serve', "
-                "or set RECENGINE_URL to its address.",
-                Exit.UNAVAILABLE,
-            ) from None
+            raise self._silence(error) from None
+
+    def _silence(self, error: httpx.RequestError) -> CommandError:
+        reason = re.sub(r"^\[Errno -?\d+\] ", "", str(error)).rstrip(".") or "Timed out"
+        if "CERTIFICATE_VERIFY_FAILED" in reason:  # which no retry would mend
+            return CommandError(
+                f"The certificate of {self.url} is not trusted: {reason}. For a private one, set "
+                "SSL_CERT_FILE to its authority's file."
+            )
+        return CommandError(
+            f"No answer from {self.url}: {reason}. Start the service with 'recengine serve', or "
+            "set RECENGINE_URL to its address, with https if it has a certificate.",
+            Exit.UNAVAILABLE,
+        )
 
     def _json_of(self, response: httpx.Response) -> Any:
         try:

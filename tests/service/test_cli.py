@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import signal
+import ssl
 import subprocess
 import sys
 import threading
@@ -18,6 +19,7 @@ import click
 import httpx
 import pyarrow.parquet as pq
 import pytest
+import trustme
 from click.testing import CliRunner
 from deployments import COMMAND, ROOT, Postgres, clean_environment, eventually, free_port
 from shops import ids, two_tastes
@@ -324,6 +326,27 @@ def test_no_service_and_another_program_are_told_apart(cli, stranger):
     stranger.replies = [(200, "<html>"), (404, "[]"), (502, "<html>")]
     for code in (1, 1, 5):
         assert "Check RECENGINE_URL" in cli("datasets", "list", url=stranger.url, code=code).stderr
+
+
+def test_an_untrusted_certificate_is_not_taken_for_an_outage(cli, monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            url = f"https://127.0.0.1:{server.server_port}"
+            assert "SSL_CERT_FILE" in cli("datasets", "list", url=url, code=1).stderr
+            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+            assert "answered 501" in cli("datasets", "list", url=url, code=1).stderr
+        finally:
+            server.shutdown()
+
+
+def test_a_wrong_url_to_move_to_is_not_blamed_on_the_settings(cli, tmp_path):
+    ended = cli("move", "shop.db", code=2, data_dir=tmp_path)
+    assert "The new database's URL must be" in ended.stderr
 
 
 def test_the_data_folders_key_is_never_made_here_nor_sent_elsewhere(

@@ -58,9 +58,16 @@ def move(database_url: str, artifacts: str | None) -> None:
     from pydantic import SecretStr
 
     from app.services import backups
+    from recengine.errors import InvalidInputError
 
     changes = {"artifact_url": artifacts} if artifacts else {}
-    report = backups.move(_service(), _service(database_url=SecretStr(database_url), **changes))
+    present = _service()
+    try:
+        new = _service(database_url=SecretStr(database_url), **changes)
+    except InvalidInputError as error:  # which names a setting, where this user gave an argument
+        message = str(error).replace("RECENGINE_DATABASE_URL", "The new database's URL")
+        raise click.UsageError(message.replace("RECENGINE_ARTIFACT_URL", "--artifacts")) from None
+    report = backups.move(present, new)
     _tell("Copied", report)
     if report.is_behind:
         raise click.ClickException(

@@ -17,7 +17,8 @@ def stored(job: dict[str, Any]) -> None:
         what += f" of {users} with {items}"
     output.say(f"Imported {what}{f' from {origin}' if origin else ''}.", style="bold")
     remarks = _reworded([*_remarks(report), *_meeting(report)], kind)
-    output.facts([*_reading(report), *remarks], indent=2)
+    if facts := [*_reading(report), *remarks]:
+        output.facts(facts, indent=2)
 
 
 def _reworded(remarks: list[tuple[str, str]], kind: str) -> list[tuple[str, str]]:
