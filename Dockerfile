@@ -10,7 +10,7 @@ RUN if [ -n "$EXTRAS" ]; then \
         pip install --no-cache-dir -c /source/constraints.txt --index-url "$TORCH_INDEX" --no-deps torch; \
     fi
 COPY . /source
-RUN pip install --no-cache-dir -c /source/constraints.txt "/source[$EXTRAS]" \
+RUN pip install --no-cache-dir -c /source/constraints.txt "/source${EXTRAS:+[$EXTRAS]}" \
     && rm -r /source \
     && useradd --uid 1000 --create-home recengine \
     && install -d -o recengine -m 700 /data
