@@ -2,6 +2,7 @@
 
 # ruff: noqa: PLC0415
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -25,8 +26,11 @@ def serve(
     """Serve the API. Without RECENGINE_REDIS_URL, also run the jobs."""
     if (tls_cert is None) != (tls_key is None):
         raise click.UsageError("Give --tls-cert and --tls-key together.")
+    gc.disable()  # looking for garbage would take a fifth of the imports' time
     from app.cli import server
 
+    gc.freeze()
+    gc.enable()
     server.serve(host, port, processes, tls_cert, tls_key)
 
 
