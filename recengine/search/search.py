@@ -132,9 +132,14 @@ class Search(ABC):
     def _trials_of(self, algorithm: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.algorithm == algorithm]
 
+    @property
+    def _needs_a_model(self) -> bool:
+        """Only then may a trial outlast the budget: there is none yet, and none on its way."""
+        return self.best is None and not self._runner.running
+
     def _task(self, trial: Trial) -> Task:
         metric, *also = map(str, self._objective.metrics)
-        deadline = self._deadline(trial)
+        deadline = math.inf if self._needs_a_model else self._deadline(trial)
         return Task(
             trial=trial,
             metric=metric,

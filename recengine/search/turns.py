@@ -58,15 +58,12 @@ class TurnSearch(Search):
         return {name: each.model_dump(mode="json") for name, each in outcomes.items() if each}
 
     def _search_ends(self) -> float:
-        if (best := self.best) is None:
-            return math.inf
-        return self._setting.ends - _FINAL_FITS * (best.seconds or 0)
+        best = self.best
+        return self._setting.ends - _FINAL_FITS * (best.seconds or 0 if best else 0)
 
     def _deadline(self, trial: Trial) -> float:
-        if (deadline := self._search_ends()) == math.inf:
-            return deadline
         now = time.time()  # should this trial win, its own final fits must fit in too
-        return min(deadline, now + (self._setting.ends - now) / (1 + _FINAL_FITS))
+        return min(self._search_ends(), now + (self._setting.ends - now) / (1 + _FINAL_FITS))
 
     def _seconds_ahead(self) -> float:
         """Judged by the trials so far, which also leave in the fold what later ones share."""
@@ -77,7 +74,7 @@ class TurnSearch(Search):
         return min(by_trials, self._search_ends() - time.time())
 
     def _choose(self) -> Trial | None:
-        if self.entrants and time.time() > min(self._search_ends(), self._setting.ends):
+        if self.entrants and time.time() > self._search_ends():
             return None
         for name in sorted(self._spaces, key=lambda name: len(self._trials_of(name))):
             if trial := self._inherit(name) or self._suggest(name, self._spaces[name]):

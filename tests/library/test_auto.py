@@ -18,6 +18,7 @@ from recengine.search import holdout
 from recengine.search.auto import families
 from recengine.search.auto.mixing import Mixer, best_weights
 from recengine.search.plan import Plan
+from recengine.search.runners import LocalRunner
 from recengine.search.tasks import Task, run_trial
 from recengine.search.trials import Trial
 from recengine.training import Recipe
@@ -247,6 +248,23 @@ def test_an_active_recipe_that_is_too_slow_is_given_up_with_the_reason(clock):
     study = run_study(DATA, plan, lambda: 1, active=Recipe("als", {"iterations": 1000}))
     assert "over half of the budget" in study.active_error
     assert clock.now <= 6
+
+
+@pytest.mark.parametrize("strategy", ["auto", "random"])
+def test_of_trials_that_start_together_only_the_first_may_outlast_the_budget(strategy):
+    deadlines = []
+
+    class TwoAtOnce(LocalRunner):
+        def room(self, seconds_ahead):
+            return 2 - self.running
+
+        def start(self, task, keep):
+            deadlines.append(task.deadline)
+            super().start(task, keep)
+
+    plan = Plan.parse({"strategy": strategy, "budget": {"seconds": 10**6, "trials": 2}})
+    run_study(DATA, plan, lambda: 1, open_runner=TwoAtOnce)
+    assert [deadline is None for deadline in deadlines] == [True, False]
 
 
 def test_a_spent_budget_gives_one_trial_and_one_more_fit_and_says_what_it_skipped(clock):

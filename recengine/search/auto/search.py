@@ -79,8 +79,7 @@ class AutoSearch(Search):
             or len(self._trials) + self._closing.may_blend >= self._most_trials
         ):
             return None
-        is_needed = not (self._schedule.standings.bests or self._runner.running)
-        trial = self._schedule.choose(is_needed)
+        trial = self._schedule.choose(self._needs_a_model)
         return trial and self._new_trial(trial.algorithm, trial.params)
 
     def _bar(self, trial: Trial) -> float | None:
@@ -94,13 +93,11 @@ class AutoSearch(Search):
         return share * (next(own, None) or (bests[0].score or 0) / 2)
 
     def _deadline(self, trial: Trial) -> float:
-        if not self._schedule.standings.bests or (
-            self._must_blend and trial.algorithm == BLEND.name
-        ):
+        if trial.algorithm != BLEND.name:
+            return self._schedule.latest_end(trial)
+        if self._must_blend:
             return math.inf
-        if trial.algorithm == BLEND.name:
-            return self._setting.ends - self._closing.after_search(parts_of(trial))
-        return self._schedule.latest_end(trial)
+        return self._setting.ends - self._closing.after_search(parts_of(trial))
 
     def _worth_keeping(self) -> list[Trial]:
         contenders = self._schedule.standings.contenders if self._closing.may_blend else []
