@@ -79,7 +79,8 @@ def describe(session: Session) -> dict[str, Any]:
             "id": session.state.id,
             "users": count(users, users.c.id.is_not(None)),
             "items": count(items, items.c.id.is_not(None)),
-            "interactions": count(events),
+            # The bound keeps SQLite from walking the index by item, and looking up each event.
+            "interactions": count(events, events.c.user_key >= 0),
             "activeModel": session.config.active_model,
             "itemProperties": session.config.types["item"],
             "userProperties": session.config.types["user"],

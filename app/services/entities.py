@@ -166,6 +166,25 @@ def write_values(session: Session, side: Side, key: int, changes: Mapping[str, A
     apply_values(session, side, key, changes)
 
 
+def write_to_all(
+    session: Session, side: Side, keys: Sequence[int], changes: Mapping[str, Any]
+) -> None:
+    """As `write_values` for each, in a few statements for thousands."""
+    table, revision = side.table, session.state.revision
+    stored = select(*table.c["key", "source", "properties", "pending"]).filter_by(
+        dataset=session.key
+    )
+    for some in in_chunks(sorted(keys)):
+        property_changes.overrule_all(session, side.entity, some, changes)
+        rows = []
+        for key, source, *old in session.execute(stored.where(table.c.key.in_(some))).all():
+            if (new := [values and merged(values, changes) for values in old]) != old:
+                own = {"key": key, "source": source, "revision": revision}
+                rows.append(own | {"properties": new[0], "pending": new[1]})
+                session.mark_changed(side.plural)
+        session.overwrite(table, rows, "properties", "pending", "revision")
+
+
 def apply_values(session: Session, side: Side, key: int, changes: Mapping[str, Any]) -> None:
     [(stored, pending)] = session.run(side.read, key=key).fetchall()
     updated = merged(stored, changes), pending and merged(pending, changes)

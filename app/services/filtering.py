@@ -78,8 +78,7 @@ def update_matching(session: Session, filter_: str, values: Mapping[str, Any]) -
     with _changing_items(session) as catalogue:
         changes = entities.check_values(session, ITEMS, values)
         keys = _matching(session, catalogue, filter_)
-        for key in keys.tolist():
-            entities.write_values(session, ITEMS, key, changes)
+        entities.write_to_all(session, ITEMS, keys.tolist(), changes)
     return catalogue.ids.at(keys)
 
 

@@ -89,8 +89,8 @@ def declare(
 def remove(session: Session, side: Side, name: str) -> None:
     with session.writing():
         describe(session, side, name)
-        for key in session.execute(_holders(session, side, name)).scalars().all():
-            entities.write_values(session, side, key, {name: None})
+        keys = session.execute(_holders(session, side, name)).scalars().all()
+        entities.write_to_all(session, side, keys, {name: None})
         _undeclare(session, side, name)
 
 

@@ -41,6 +41,18 @@ class Change:
     def parse(cls, source: int, replaced: str, offered: str | None) -> Self:
         return cls(source, from_json(replaced), from_json(offered) if offered else None)
 
+    def give_up(self, names: Collection[str]) -> bool:
+        """Gives whether it had any of them."""
+        mentions = [
+            (values, name)
+            for values in (self.replaced, self.offered or {})
+            for name in names
+            if name in values
+        ]
+        for values, name in mentions:
+            del values[name]
+        return bool(mentions)
+
     def columns(self) -> dict[str, Any]:
         offered = None if self.offered is None else to_json(self.offered).decode()
         return {"replaced": to_json(self.replaced).decode(), "offered": offered}
@@ -53,16 +65,23 @@ def overrule(session: Session, entity: Entity, key: int, names: Collection[str])
     """These properties were written live, so no undo may touch them."""
     for row in session.run(_READ, entity=entity, key=key).fetchall():
         change = Change.parse(*row)
-        mentions = [
-            (values, name)
-            for values in (change.replaced, change.offered or {})
-            for name in names
-            if name in values
-        ]
-        for values, name in mentions:
-            del values[name]
-        if mentions:
+        if change.give_up(names):
             change.save(session, entity, key)
+
+
+def overrule_all(
+    session: Session, entity: Entity, keys: Sequence[int], names: Collection[str]
+) -> None:
+    """The same in two statements."""
+    own = select(*property_changes.c["key", "source", "replaced", "offered"])
+    own = own.filter_by(dataset=session.key, entity=entity).where(property_changes.c.key.in_(keys))
+    changes = ((key, Change.parse(*stored)) for key, *stored in session.execute(own).all())
+    rows = [
+        {"key": key, "entity": entity, "source": change.source} | change.columns()
+        for key, change in changes
+        if change.give_up(names)
+    ]
+    session.overwrite(property_changes, rows, "replaced", "offered")
 
 
 def forget(session: Session, entity: Entity, keys: Sequence[int]) -> None:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+import pyarrow as pa
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table, update
 
 from app.errors import NotFoundError
@@ -111,6 +112,15 @@ class Session:
     def visible(self, table: Table) -> ColumnElement[bool]:
         """Selects this dataset's rows, less those of an unfinished import."""
         return (table.c.dataset == self.key) & (table.c.source <= self.state.published_import)
+
+    def overwrite(self, table: Table, rows: list[dict[str, Any]], *names: str) -> None:
+        """Set these columns of many stored rows at once. Each row needs all that an insert would."""
+        if rows:
+            key = ", ".join(table.primary_key.columns.keys())
+            setting = ", ".join(f"{name} = excluded.{name}" for name in names)
+            dialect = self.service.database.dialect
+            insert = dialect.insertion(pa.Table.from_pylist(rows), {"dataset": self.key})
+            insert(self.connection, table.name, f"ON CONFLICT ({key}) DO UPDATE SET {setting}")
 
     def run(self, query: Query, **values: Any) -> Any:
         """The query may also use :dataset, :published and :revision."""
