@@ -130,7 +130,9 @@ def _items_like(session: Session, model_id: str | None, item: int, width: int) -
     items = item_lineup(session, model_id)
     weights = np.zeros((1, width), np.float32)
     if (position := items.lineup.scored_position(item)) is not None:
-        shortlist = from_scores(_similar_items(session, items, position))
+        shortlist = items.shortlister.similar_to(position)
+        if isinstance(items.shortlister.scorer, PopularityScorer):
+            shortlist = from_scores(_similar_items(session, items, position))
         positions, scores = shortlist(_SIMILAR_ITEMS_FOR_USERS, items.lineup.alive, None)
         keys = items.lineup.keys[positions]
         weights[0, keys[keys < width]] = scores[keys < width].clip(0)
