@@ -1,11 +1,8 @@
 """The one training loop."""
 
-import os
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
-
-import psutil
 
 from recengine.algorithms.base import Algorithm, Params
 from recengine.algorithms.popular import popularity
@@ -13,6 +10,7 @@ from recengine.algorithms.registry import find_algorithm
 from recengine.data.dataset import Dataset
 from recengine.errors import InvalidInputError, TrainingError
 from recengine.filters import Filters
+from recengine.memory import free_memory
 from recengine.model import Model
 from recengine.parallel.pool import Cores, Pool, single_threaded_blas, usable_cores
 from recengine.parallel.processes import ProcessPool
@@ -108,15 +106,6 @@ def fit_on(
             trainer.step()
             after_epoch((epoch + 1) / trainer.epochs, so_far)
         return so_far()
-
-
-def free_memory() -> int:
-    """What the machine has free, and no more than a job's limit leaves to this process."""
-    free = psutil.virtual_memory().available
-    if limit := os.environ.get("RECENGINE_MAX_JOB_BYTES"):
-        memory = psutil.Process().memory_info()
-        free = min(free, max(0, int(limit) - memory.rss + getattr(memory, "shared", 0)))
-    return int(free)
 
 
 def model_of(data: Dataset, recipe: Recipe, scorer: Scorer) -> Model:

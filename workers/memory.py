@@ -5,7 +5,7 @@ from contextlib import suppress
 import psutil
 
 from app.infra.settings import Settings
-from app.services.memory import machine_memory
+from recengine.memory import machine_memory, private_memory
 
 _DEFAULT_SHARE = 0.8
 
@@ -15,12 +15,11 @@ def limit_of(settings: Settings) -> int:
 
 
 def held_by(pid: int) -> int:
-    """With its descendants. Mapped files are left out, since the kernel can take those back."""
+    """With its descendants."""
     held = 0
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(pid)
         for process in (parent, *parent.children(recursive=True)):
             with suppress(psutil.NoSuchProcess):
-                memory = process.memory_info()
-                held += memory.rss - getattr(memory, "shared", 0)
+                held += private_memory(process)
     return held

@@ -10,6 +10,7 @@ from contextlib import suppress
 import psutil
 
 from app.infra.queue import Lane
+from recengine.memory import LIMIT_VARIABLE
 from workers import memory
 
 _MOST_IDLE_BYTES = 1 << 30
@@ -23,7 +24,7 @@ class TaskProcess:
 
     def _start(self) -> None:
         # Training refuses a model whose estimate is over the limit, before it starts.
-        environment = os.environ | {"RECENGINE_MAX_JOB_BYTES": str(self.most_bytes)}
+        environment = os.environ | {LIMIT_VARIABLE: str(self.most_bytes)}
         # The tracker would report, outside the log's format, what it removes after a kill.
         environment.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
         self._pipe, theirs = multiprocessing.Pipe()

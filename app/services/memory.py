@@ -4,28 +4,16 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
-
-import psutil
 
 from app.infra import heap
 from app.infra.event_loop import leave_loop
+from recengine.memory import machine_memory
 
 T = TypeVar("T")
 
 _IDLE_SECONDS = 3600
-
-
-def machine_memory() -> int:
-    """In a container, its limit."""
-    limits = [psutil.virtual_memory().total]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return int(min(limits))
 
 
 class Part(Protocol):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from recengine.algorithms.registry import ALGORITHMS
 from recengine.errors import InvalidInputError
+from recengine.memory import free_memory
 from recengine.parallel.pool import single_threaded_blas
 from recengine.search.auto.blending import parts_of
 from recengine.search.auto.closing import Closing
@@ -15,7 +16,6 @@ from recengine.search.auto.tracks import Track
 from recengine.search.search import CAUTION, Setting
 from recengine.search.space import Point
 from recengine.search.trials import Trial
-from recengine.training import free_memory
 
 _PROMISING, _GROWING, _HOPEFUL, _SETTLED = range(4)  # the order in which algorithms are served
 
