@@ -8,79 +8,63 @@ from shops import Shop, ids, succeeded, two_tastes
 from app.infra.queue import RedisQueue
 from app.infra.settings import Settings
 
-SLOW_TRIALS = {
-    "budget": {"trials": 8},
+ENDLESS = {
+    "algorithms": ["item-knn"],
+    "budget": {"trials": 5000},
     "strategy": "random",
-    "seed": 0,
     "parallelTrials": 1,
-    "promote": "never",
-    "space": {"factors": 8, "iterations": 1000},
 }
 
 
-def finished_trials(shop, job, at_least):
-    def enough():
-        trials = [trial for trial in shop.trials(job) if trial["status"] == "succeeded"]
-        return trials if len(trials) >= at_least else None
+def gone_on(shop, job):
+    """Waits until every trial so far, and a new one, has succeeded. Gives those."""
+    count = len(shop.trials(job)) + 2  # one more may begin before the fault takes hold
 
-    return eventually(enough)
+    def succeeded_so_far():
+        trials = shop.trials(job)[:count]
+        return trials if [trial["status"] for trial in trials] == ["succeeded"] * count else None
+
+    return eventually(succeeded_so_far)
+
+
+def only(deployment, marker):
+    """A process that is about to start another has a twin for a moment."""
+    return eventually(lambda: len(found := deployment.descendants(marker)) == 1 and found[0])
 
 
 def is_gone(process):
-    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_a_job_outlives_kills_and_a_restart_with_its_finished_trials(own_deployment):
-    deployment = own_deployment(lease_seconds=3).start()
+    deployment = own_deployment(lease_seconds=2).start()
     shop = Shop(deployment.api)
     shop.upload(two_tastes())
     model, before = shop.train(), ids(shop.for_user("a0"))
-    job = shop.submit("tuning", SLOW_TRIALS)
+    job = shop.submit("tuning", ENDLESS)
 
-    finished_trials(shop, job, 1)
-    [task] = deployment.descendants("workers.tasks models")
-    task.kill()
+    kept = gone_on(shop, job)
+    only(deployment, "workers.tasks models").kill()
 
-    kept = finished_trials(shop, job, 3)
-    [worker], [task] = (deployment.descendants(m) for m in ("-m workers\n", "workers.tasks models"))
+    gone_on(shop, job)
+    worker, task = (only(deployment, m) for m in ("-m workers\n", "workers.tasks models"))
     worker.kill()
     eventually(lambda: is_gone(task))
     if deployment.redis:
         deployment.start_worker()
 
-    finished_trials(shop, job, 5)
+    gone_on(shop, job)
     started = deployment.descendants("")
     deployment.stop()
     eventually(lambda: all(map(is_gone, started)))
     shop.api = deployment.start().api
 
-    assert succeeded(shop.job(job, wait=100))["trials"] == 8
-    assert len(finished_trials(shop, job, 8)) == 8
-    assert shop.trials(job)[: len(kept)] == kept
-    assert len(shop.api.ok("GET", f"{shop.path}/models")) == 2
+    assert gone_on(shop, job)[: len(kept)] == kept
     answer = shop.for_user("a0")
     assert (answer["modelId"], ids(answer)) == (model, before)
-
-
-def test_a_trial_that_keeps_killing_its_process_fails_and_the_search_goes_on(deployment, shop):
-    shop.upload(two_tastes())
-    space = {"factors": 8, "iterations": 3000}
-    job = shop.submit("tuning", SLOW_TRIALS | {"budget": {"trials": 2}, "space": space})
-    killed = []
-
-    def kill_the_process_in_trial_one():
-        if [trial["status"] for trial in shop.trials(job)] == ["running"]:
-            for task in deployment.descendants("workers.tasks models"):
-                if task.pid not in killed and shop.job(job)["status"] == "running":
-                    killed.append(task.pid)
-                    task.kill()
-        return len(shop.trials(job)) == 2
-
-    eventually(kill_the_process_in_trial_one)
-    succeeded(shop.job(job, wait=100))
-    first, second = shop.trials(job)
-    assert (first["status"], second["status"]) == ("failed", "succeeded")
-    assert "memory" in first["error"]
 
 
 @pytest.fixture

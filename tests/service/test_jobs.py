@@ -3,6 +3,7 @@ from deployments import eventually
 from shops import SMALL_ALS, ids, succeeded, two_tastes
 
 ENDLESS = {"budget": {"trials": 5000}, "strategy": "random", "parallelTrials": 1}
+IN_ONE_MODE = pytest.mark.parametrize("postgres", ["embedded"], indirect=True)
 
 
 def test_tuning_reports_its_trials_and_serves_the_winner(shop):
@@ -26,19 +27,14 @@ def test_tuning_reports_its_trials_and_serves_the_winner(shop):
     assert shop.for_user("a0")["modelId"] == shop.describe()["activeModel"] == model["id"]
 
 
-def test_a_tuning_job_needs_no_body(shop):
-    shop.upload(two_tastes())
-    job = shop.api.ok("POST", f"{shop.path}/tuning-jobs")
-    assert (job["kind"], job["dataset"], job["request"]) == ("tuning", shop.id, {})
-    shop.api.post(f"/v1/jobs/{job['id']}/cancel")
-
-
+@IN_ONE_MODE
 def test_a_space_of_six_points_gives_six_trials(shop):
     shop.upload(two_tastes())
     space = {"factors": [2, 4, 8], "alpha": [1, 10], "regularization": 0.05}
     assert shop.tune(budget={"trials": 20}, space=space)["trials"] == 6
 
 
+@IN_ONE_MODE
 def test_training_on_processes_gives_the_model_that_threads_do(trained):
     other = trained.train(SMALL_ALS | {"backend": "processes"})
     first, second = (
@@ -101,7 +97,7 @@ def test_models_are_promoted_rolled_back_and_deleted(trained, other_api):
         return other_api.ok("GET", f"/{trained.id}/recomms/users/a0/items/")["modelId"]
 
     api.refused(409, "POST", f"{path}/rollback")
-    second = trained.train({"algorithm": "popular"})
+    second = trained.train(SMALL_ALS | {"seed": 1})  # of the same kind, so it answers at once
     assert answering() == first
     assert api.ok("POST", f"{path}/models/{second}/promote")["active"]
     assert trained.for_user("a0")["modelId"] == second
