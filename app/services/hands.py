@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import Row, delete, exists, func, insert, select, update
+from sqlalchemy import Connection, Row, delete, exists, func, insert, select, update
 
 from app.infra.database import Query
 from app.infra.tables import hands, jobs, trials
@@ -37,6 +37,17 @@ def invite_if_wanted(service: Service) -> None:
         is_wanted = connection.execute(_OPEN_JOBS).first() is not None
     if is_wanted:
         service.queue.invite_hand()
+
+
+def _clock_lead(service: Service, connection: Connection) -> float:
+    """How far this host's clock is ahead of the database's, by which a stored task's times go."""
+    shared: float = connection.execute(select(service.database.dialect.now)).scalar_one()
+    return time.time() - shared
+
+
+def _shifted(task: Task, seconds: float) -> Task:
+    times = {"began": task.began, "deadline": task.deadline}
+    return task.model_copy(update={name: at + seconds for name, at in times.items() if at})
 
 
 class Roll(NamedTuple):
@@ -78,7 +89,8 @@ class Crew:
         own = trials.c.job == self._job, trials.c.number == task.trial.number
         giving = update(trials).where(*own, is_willing)
         with self._lease.writing(changes_data=False) as session:
-            given = session.execute(giving.values(hand=token, task=task.model_dump(mode="json")))
+            stored = _shifted(task, -_clock_lead(self._service, session.connection))
+            given = session.execute(giving.values(hand=token, task=stored.model_dump(mode="json")))
         self._service.queue.nudge(token)
         return bool(given.rowcount)
 
@@ -168,7 +180,7 @@ class Hand:
         with self.service.database.connect() as connection:
             if (task := connection.execute(own).scalar()) is None:
                 raise LeaseLostError
-        return Task.parse(task)
+            return _shifted(Task.parse(task), _clock_lead(self.service, connection))
 
     def report(self, slots: int, finished: Trial | None = None) -> None:
         """Both at once, so that a hand which is about to leave never looks free."""

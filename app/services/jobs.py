@@ -5,7 +5,19 @@ import uuid
 from collections import Counter
 from typing import Any, Literal, TypeAlias
 
-from sqlalchemy import ColumnElement, Connection, Row, delete, exists, func, insert, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    case,
+    delete,
+    exists,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from app.errors import ConflictError, NotFoundError, TooManyError
 from app.infra import logs
@@ -104,20 +116,22 @@ def has_unfinished(session: Session, *kinds: str) -> bool:
     return bool(session.execute(select(exists().where(*found))).scalar())
 
 
-_WITH_DATASET = (
-    select(jobs, datasets.c.id.label("dataset_id"), HANDS.label("hands"))
-    .join(datasets, datasets.c.key == jobs.c.dataset)
-    .where(datasets.c.id.is_not(None))
-)
+def _for_describing(service: Service) -> Select[*tuple[Any, ...]]:
+    spent = _seconds_spent(service).label("spent")
+    return (
+        select(jobs, datasets.c.id.label("dataset_id"), HANDS.label("hands"), spent)
+        .join(datasets, datasets.c.key == jobs.c.dataset)
+        .where(datasets.c.id.is_not(None))
+    )
 
 
 def find(service: Service, job_id: str) -> dict[str, Any]:
     with service.database.connect() as connection:
-        wanted = _WITH_DATASET.where(jobs.c.id == job_id)
+        wanted = _for_describing(service).where(jobs.c.id == job_id)
         row = None if "\0" in job_id else connection.execute(wanted).first()
     if row is None:
         raise NotFoundError(f"There is no job {job_id!r}. GET /v1/datasets/{{id}}/jobs lists them.")
-    return _described(service, row)
+    return _described(row)
 
 
 def request_id_of(service: Service, job_id: str) -> str | None:
@@ -127,31 +141,27 @@ def request_id_of(service: Service, job_id: str) -> str | None:
 
 
 def latest(session: Session, count: int, offset: int) -> list[dict[str, Any]]:
-    own = _WITH_DATASET.where(jobs.c.dataset == session.key).order_by(jobs.c.number.desc())
-    return [
-        _described(session.service, row) for row in session.execute(own.limit(count).offset(offset))
-    ]
+    own = _for_describing(session.service).where(jobs.c.dataset == session.key)
+    page = own.order_by(jobs.c.number.desc()).limit(count).offset(offset)
+    return [_described(row) for row in session.execute(page)]
 
 
-def _described(service: Service, row: Row[Any]) -> dict[str, Any]:
-    is_running, spent = row.status == "running", _seconds_spent(service, row)
-    progress, seconds_left = _pace(row, spent)
+def _described(row: Row[Any]) -> dict[str, Any]:
+    is_running, (progress, seconds_left) = row.status == "running", _pace(row, row.spent)
     return dict(row._mapping) | {
         "dataset": row.dataset_id,
         "progress": progress,
         "activity": row.activity if is_running else None,
         "workers": is_running + row.hands,
-        "seconds_spent": round(spent, 3),
+        "seconds_spent": round(row.spent, 3),
         "seconds_left": seconds_left if is_running else None,
     }
 
 
-def _seconds_spent(service: Service, job: Row[Any]) -> float:
-    """The stored figure is as of the lease's last renewal."""
-    if job.status != "running":
-        return float(job.seconds_spent)
-    renewed_at = job.lease_ends_at - service.settings.lease_seconds
-    return float(job.seconds_spent + max(0, time.time() - renewed_at))
+def _seconds_spent(service: Service) -> ColumnElement[float]:
+    """The stored figure is as of the lease's last renewal, by the database's clock."""
+    since = service.database.dialect.now - jobs.c.lease_ends_at + service.settings.lease_seconds
+    return jobs.c.seconds_spent + case(((jobs.c.status == "running") & (since > 0), since), else_=0)
 
 
 def _pace(job: Row[Any], spent: float) -> tuple[float, float | None]:
@@ -215,7 +225,7 @@ def cancel_all(session: Session) -> None:
 def end(session: Session, job: Row[Any], status: Status, **outcome: Any) -> None:
     """Call it while writing. A running job's workers find their leases gone, and stop."""
     ended = {"status": status, "ended_at": time.time(), "lease": None}
-    outcome["seconds_spent"] = _seconds_spent(session.service, job)
+    outcome["seconds_spent"] = _seconds_spent(session.service)
     session.execute(update(jobs).where(jobs.c.id == job.id).values(**ended, **outcome))
     session.execute(delete(hands).where(hands.c.job == job.id))
     running = trials.c.job == job.id, trials.c.status == "running"

@@ -43,7 +43,7 @@ def test_a_job_outlives_kills_and_a_restart_with_its_finished_trials(own_deploym
     deployment = own_deployment(lease_seconds=2).start()
     shop = Shop(deployment.api)
     shop.upload(two_tastes())
-    model, before = shop.train(), ids(shop.for_user("a0"))
+    model, before = shop.train({"algorithm": "item-knn"}), ids(shop.for_user("a0"))
     job = shop.submit("tuning", ENDLESS)
 
     kept = gone_on(shop, job)

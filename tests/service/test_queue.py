@@ -1,6 +1,7 @@
 """Messages and leases, with the lanes and the janitor run by the tests themselves."""
 
 import threading
+import time
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -11,10 +12,13 @@ from rq.exceptions import StopRequested
 
 from app.infra.queue import RedisQueue
 from app.infra.settings import Settings
-from app.services import jobs
+from app.services import hands, jobs
+from app.services.hands import Crew, Hand
 from app.services.leases import Lease, LeaseLostError, fair_share
 from recengine import InvalidInputError
 from recengine.parallel.pool import usable_cores
+from recengine.search.tasks import Task
+from recengine.search.trials import Trial
 from workers import janitor, lanes
 from workers.jobs import Supervisor
 
@@ -80,6 +84,19 @@ def test_training_goes_on_while_the_database_restarts(shop, postgres):
         postgres.start()
     lease.report_activity(trials=0)
     assert jobs.find(shop.service, lease.job_id)["activity"] == {"stage": "training", "trials": 0}
+
+
+def test_hosts_need_not_agree_on_the_time(shop, monkeypatch):
+    lease, now = claimed(shop), time.time()
+    (crew := Crew(lease)).want(1)
+    (hand := Hand.join(shop.service, "another", [])).report(slots=1)
+    lease.record(trial := Trial(number=1, algorithm="als", params={}))
+    crew.give(Task(trial=trial, metric="ndcg@10", deadline=now + 60), hand.token)
+    ahead = SimpleNamespace(time=lambda: time.time() + 3600)
+    for module in (hands, jobs):
+        monkeypatch.setattr(module, "time", ahead)
+    assert hand.task(1).deadline == pytest.approx(now + 3660, abs=100)
+    assert jobs.find(shop.service, lease.job_id)["seconds_spent"] < 1000
 
 
 @pytest.fixture
