@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from app.errors import ConflictError, UnavailableError
 from app.infra import dumps, schema
@@ -37,6 +37,7 @@ FORMAT_VERSION = 1
 
 _MOST_ATTEMPTS = 10
 _COPIED_AT_ONCE = 1 << 20
+_UNCOUNTED = ("freshness", "sources", "webhooks")  # their changes raise no revision
 _ARTIFACT = re.compile(r"datasets/\d+(/\w[\w.-]*){3}")
 
 
@@ -79,7 +80,7 @@ class _Moment:
     ) -> None:
         """`absent` gathers the files that attempts did not find. Missed twice, one is really lost."""
         self.dump, self._store = dump, store
-        self.marks = _marks(connection)
+        self.marks = _marks(connection, dump.tables)
         live = select(datasets.c.key).where(datasets.c.id.is_not(None))
         stored = connection.execute(
             select(models.c.dataset, models.c.id).where(models.c.dataset.in_(live))
@@ -119,10 +120,14 @@ class _Moment:
             yield file
 
 
-def _marks(connection: Connection) -> Any:
+def _marks(connection: Connection, tables: list[str]) -> list[Any]:
     """They change with every write to a dataset's data or configuration, and every new job."""
-    revisions = select(datasets.c.key, datasets.c.id, datasets.c.revision).order_by(datasets.c.key)
-    return connection.execute(revisions).all(), connection.scalar(select(func.max(jobs.c.number)))
+    queries = [
+        "SELECT key, id, revision FROM datasets",
+        "SELECT max(number) FROM jobs",
+        *(f"SELECT * FROM {name}" for name in _UNCOUNTED if name in tables),
+    ]
+    return [sorted(map(repr, connection.exec_driver_sql(query))) for query in queries]
 
 
 def _with_moment(service: Service, copy: Callable[[_Moment], T]) -> T:
@@ -260,13 +265,13 @@ def move(source: Service, target: Service) -> Report:
     """The source stays as it is. Files are copied only if the target has another store."""
     moves_files = source.settings.artifact_url != target.settings.artifact_url
 
-    def copy(moment: _Moment) -> tuple[Report, Any]:
+    def copy(moment: _Moment) -> tuple[Report, _Moment]:
         _check_target(target, moment.dump)
         names = moment.names if moves_files else []
         _copy_files(target.artifacts, names, moment.open)
         counts = dumps.load(target.database, moment.dump)
-        return Report(counts, len(names), moment.missing), moment.marks
+        return Report(counts, len(names), moment.missing), moment
 
-    report, marks = _with_moment(source, copy)
+    report, moment = _with_moment(source, copy)
     with source.database.connect() as connection:
-        return report._replace(is_behind=_marks(connection) != marks)
+        return report._replace(is_behind=_marks(connection, moment.dump.tables) != moment.marks)

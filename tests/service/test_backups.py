@@ -14,7 +14,7 @@ from sqlalchemy import JSON, Boolean, Float, Integer, LargeBinary, insert
 from app.cli.main import main
 from app.errors import ConflictError
 from app.infra import dumps, schema, tables
-from app.services import backups, models
+from app.services import backups, models, policies
 from recengine import InvalidInputError
 
 AWKWARD = {
@@ -228,3 +228,14 @@ def test_a_backup_needs_no_hard_links_and_leaves_out_sign_ins(small, opened, mon
     assert "sign_ins" not in backups.back_up(shop.service, path).rows
     assert [each for each in path.parent.iterdir() if "backup" in each.name] == [path]
     assert backups.restore(target, path).rows["models"] == 1
+
+
+def test_a_move_notices_a_setting_that_was_changed_meanwhile(small, opened, monkeypatch):
+    (shop, _), load = small, dumps.load
+
+    def change_first(*arguments):
+        shop.do(policies.change, {"enabled": False})
+        return load(*arguments)
+
+    monkeypatch.setattr(dumps, "load", change_first)
+    assert backups.move(shop.service, opened()).is_behind
