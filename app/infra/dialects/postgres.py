@@ -167,10 +167,12 @@ class Postgres(Dialect):
                 cursor.copy_expert(f"COPY {name} ({names}) FROM STDIN (FORMAT csv)", text, 1 << 16)
                 return
             # COPY cannot resolve conflicts, so the rows pass through a table of the connection's own.
-            cursor.execute(f"CREATE TEMP TABLE passing (LIKE {name})")
-            insert(connection, "passing")
-            cursor.execute(f"INSERT INTO {name} ({names}) SELECT {names} FROM passing {clause}")
-            cursor.execute("DROP TABLE passing")
+            # It serves the whole transaction, which would keep a lock on each one that it dropped.
+            via = f"passing_{name}"
+            cursor.execute(f"CREATE TEMP TABLE IF NOT EXISTS {via} (LIKE {name}) ON COMMIT DROP")
+            insert(connection, via)
+            cursor.execute(f"INSERT INTO {name} ({names}) SELECT {names} FROM {via} {clause}")
+            cursor.execute(f"TRUNCATE {via}")
 
         return insert
 
