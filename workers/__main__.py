@@ -1,10 +1,14 @@
 """A worker: one job at a time in each lane, and a janitor."""
 
+import gc
 import logging
 import os
 import signal
 import sys
 import threading
+
+if __name__ == "__main__":
+    gc.disable()  # looking for garbage would take a fifth of the imports' time
 
 from app.infra.logs import configure_logging
 from app.infra.queue import LANES, RedisQueue
@@ -20,6 +24,8 @@ logger = logging.getLogger("workers")
 
 
 def main() -> None:
+    gc.freeze()
+    gc.enable()
     configure_logging()
     stopping = threading.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):

@@ -10,6 +10,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+if __name__ == "__main__":
+    gc.disable()  # looking for garbage would take a fifth of the imports' time
+
 from app.errors import ArtifactError, UnavailableError
 from app.infra import heap
 from app.infra.logs import about_job, configure_logging
@@ -78,6 +81,7 @@ def main(lane: str, pipe: Connection) -> None:
     service = Service(Settings.from_environment())
     service.artifacts.patience = _SECONDS_FOR_THE_STORE
     gc.freeze()  # or each collection would walk all imported modules
+    gc.enable()
     with suppress(EOFError, BrokenPipeError):
         while token := pipe.recv_bytes().decode():
             # Without the database the job stays unfinished, and the worker queues it again.
