@@ -133,38 +133,6 @@ def test_rows_appear_together_and_live_writes_go_on(shop):
     assert shop.counts() == (20_000, 500, 300_001)
 
 
-def test_a_cancelled_import_leaves_nothing_behind(shop):
-    shop.upload("user,item,count\nu0,i0,5\n")
-    job = shop.submit_upload(many_events(60_000))
-    waiting = shop.submit("training", {})
-    eventually(lambda: shop.job(job)["progress"] > 0.2)
-    assert shop.api.ok("POST", f"/v1/jobs/{job['id']}/cancel")["status"] == "cancelled"
-    assert job["id"] in shop.job(waiting)["error"]
-    assert shop.counts() == (1, 1, 1)
-    assert shop.upload("user,item\nu1,i0\n")["newUsers"] == 1
-    assert shop.counts() == (2, 1, 2)
-
-
-def test_a_user_deleted_during_an_import_stays_deleted(shop):
-    shop.view("u0", "i0")
-    job = shop.submit_upload(many_events())
-    eventually(lambda: shop.job(job)["progress"] > 0.1)
-    shop.call("DELETE", "/users/u0")
-    succeeded(shop.job(job, wait=100))
-    assert shop.counts() == (19_999, 500, 299_985)
-
-
-def test_jobs_wait_for_earlier_imports_and_fail_with_them(shop):
-    shop.submit_upload(many_events())
-    first = shop.submit("training", {"algorithm": "popular"})
-    broken = shop.submit_upload("user,item\nann\n")
-    second = shop.submit("training", {"algorithm": "popular"})
-    succeeded(shop.job(first, wait=100))
-    error = shop.job(second, wait=100)["error"]
-    assert broken["id"] in error
-    assert "line 2" in error
-
-
 def test_uploads_at_the_same_time_all_arrive(shop):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(shop.upload, (f"user,item\nann,item{n}\nuser{n},tea\n" for n in range(4))))

@@ -26,7 +26,7 @@ from app.services import (
 )
 from app.services.entities import ITEMS
 from app.services.interactions import Event
-from app.services.leases import Lease
+from app.services.leases import Lease, LeaseLostError
 from recengine.data.feedback import Kind
 
 USERS_IDS, ITEM_IDS = ["ann", "bo", "cy", "di"], ["tea", "jam", "rye"]
@@ -209,6 +209,35 @@ def test_an_import_killed_at_any_step_stores_nothing(service, bench, small_chunk
         assert bench.catalogue() == {"tea": {}}
 
     each_step(service, scenario)
+
+
+def test_a_cancelled_import_leaves_nothing_behind_and_fails_the_jobs_that_wait(
+    service, bench, small_chunks
+):
+    bench.upload(purchases(("bo", "tea", 1)))
+    job, waiting = bench.submit(EVERYONE), bench.do(jobs.add, "training", {})
+    assert Lease.claim(service, waiting, "test") is None
+
+    def cancel_once_events_are_written():
+        if bench.stored("events") > 1:
+            bench.do(jobs.cancel, job)
+
+    with pytest.raises(LeaseLostError):
+        bench.run(job, cancel_once_events_are_written)
+    assert job in jobs.find(service, waiting)["error"]
+    assert bench.upload(purchases(("cy", "tea", 1)))["newUsers"] == 1
+    assert (bench.amounts(), bench.stored("events")) == ({("bo", "tea"): 1, ("cy", "tea"): 1}, 2)
+
+
+def test_a_user_deleted_during_an_import_stays_deleted(bench, small_chunks):
+    bench.buy("di", "rye")
+    deletions = [partial(bench.delete, "users", "di")]
+    bench.run(
+        bench.submit(EVERYONE),
+        lambda: deletions and bench.stored("users") > 1 and deletions.pop()(),
+    )
+    assert {user for user, _ in bench.amounts()} == {"ann", "bo", "cy"}
+    assert bench.stored("events") == 6
 
 
 def test_many_changes_arrive_whole_or_not_at_all_wherever_the_job_is_killed(
