@@ -1,7 +1,7 @@
 """Dashboard.
 
-Each page's first load in headless Chromium, until its charts and lists are drawn. The job has 50
-made-up trials, or 500.
+Loading a page in headless Chromium, until its charts and lists are drawn. For one that may grow, it
+is the first load. The job has 50 made-up trials, or 500.
 """
 
 import random
@@ -76,12 +76,15 @@ def measure(site):
             job = add_job(settings, service.shop.id, TRIALS * site.scale)
             page = browser.new_page(base_url=str(service.api.base_url))
             sign_in(page, service.deployment.key, "/ui/sign-in?next=/ui/no-page")
+            load(page, "/ui/sign-in")
             beside = baseline("The sign-in page", partial(load, page, "/ui/sign-in"))
-            time_page = partial(service.http, beside=beside, once=True, through="Browser")
+            time_page = partial(service.http, beside=beside, through="Browser")
             time_page("Datasets", partial(load, page, "/ui"), CONSTANT)
             for name, (address, growth) in PAGES.items():
-                time_page(name, partial(load, page, dataset + address), growth)
+                time_page(
+                    name, partial(load, page, dataset + address), growth, once=growth == LINEAR
+                )
             others = partial(load, page, *(f"{dataset}/{name}" for name in SMALL_PAGES))
-            time_page("The six other pages together", others, CONSTANT)
-            time_page("A job", partial(load, page, f"/ui/jobs/{job}"), LINEAR)
+            time_page("The six other pages together", others, CONSTANT, once=True)
+            time_page("A job", partial(load, page, f"/ui/jobs/{job}"), LINEAR, once=True)
             page.close()
