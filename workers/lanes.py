@@ -1,22 +1,26 @@
 """The two ways that a lane learns of jobs: from RQ, or by watching the jobs table."""
 
 import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
 
 import redis
 from rq import Queue, SimpleWorker
 from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.timeouts import TimerDeathPenalty
+from rq.worker_registration import clean_worker_registry
 
 from app.errors import UnavailableError
-from app.infra.queue import RedisQueue
+from app.infra.queue import LEND_HAND, RUN_JOB, RedisQueue
 from app.services import jobs
-from workers.jobs import Supervisor
+from workers.jobs import Supervisor, lend_hand, run_job
 
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _RETRY_SECONDS = 1
+_TASKS: dict[str, Callable[..., None]] = {RUN_JOB: run_job, LEND_HAND: lend_hand}
 
 
 def poll_table(supervisor: Supervisor) -> None:
@@ -40,7 +44,17 @@ class _LaneWorker(SimpleWorker):
         """The message is dropped first: RQ would call a job of over seven minutes abandoned."""
         self.connection.delete(job.key)
         queue.intermediate_queue.remove(job.id)
-        job.perform()
+        if task := _TASKS.get(job.func_name or ""):
+            task(*job.args)
+        else:
+            logger.warning("Redis held a message for %r, which is dropped", job.func_name)
+
+    def run_maintenance_tasks(self) -> None:
+        """RQ's own would also call whatever function an abandoned message names."""
+        for queue in self.queues:
+            clean_worker_registry(queue)
+            self.connection.delete(queue.intermediate_queue_key)
+        self.last_cleaned_at = datetime.now(UTC)  # type: ignore[assignment]
 
     def _install_signal_handlers(self) -> None:
         """Signals belong to the main thread."""

@@ -21,8 +21,8 @@ logger = logging.getLogger(__name__)
 Lane: TypeAlias = Literal["imports", "models"]
 LANES: tuple[Lane, ...] = ("imports", "models")
 
-_RUN_JOB = "workers.jobs.run_job"
-_LEND_HAND = "workers.jobs.lend_hand"
+RUN_JOB = "workers.jobs.run_job"
+LEND_HAND = "workers.jobs.lend_hand"
 _ANY_WORKER = "recengine:any-worker"
 _WORKER_SECONDS = 30
 _NUDGE_SECONDS = _FAILURE_SECONDS = 60
@@ -94,7 +94,7 @@ class RedisQueue(JobQueue):
         """One invitation is enough, since whoever takes it sends the next."""
         with suppress(redis.RedisError):
             if (invitations := self._named("hands")).is_empty():
-                invitations.enqueue(_LEND_HAND, failure_ttl=_FAILURE_SECONDS)
+                invitations.enqueue(LEND_HAND, failure_ttl=_FAILURE_SECONDS)
 
     def nudge(self, name: str) -> None:
         key = _nudge_key(name)
@@ -118,7 +118,7 @@ class RedisQueue(JobQueue):
             queue = self._named(lane)
             waiting = set(queue.job_ids)
             for job_id in (each for each in job_ids if each not in waiting):
-                queue.enqueue(_RUN_JOB, job_id, job_id=job_id, failure_ttl=_FAILURE_SECONDS)
+                queue.enqueue(RUN_JOB, job_id, job_id=job_id, failure_ttl=_FAILURE_SECONDS)
         except redis.RedisError as error:
             if not self._is_failing:
                 logger.warning("Jobs will start once Redis takes messages again: %s", error)

@@ -163,3 +163,12 @@ def test_a_lane_says_why_it_waits_and_leaves_rq_nothing_to_time_out(
     queue.redis.config_set("maxmemory", 0)
     eventually(lambda: not lane.is_alive())
     assert supervisor.seen == ("job", [])
+
+
+def test_a_message_can_only_start_a_job(queue, tmp_path):
+    queue.of_lane("imports")[0].enqueue("os.mkdir", str(tmp_path / "made"))
+    queue.wake("imports", "job")
+    supervisor = OneJob(queue, "imports")
+    (lane := threading.Thread(target=lanes.work_on_rq, args=(supervisor,), daemon=True)).start()
+    eventually(lambda: not lane.is_alive())
+    assert (supervisor.seen, list(tmp_path.iterdir())) == (("job", []), [])
