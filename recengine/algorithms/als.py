@@ -16,6 +16,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from recengine.algorithms.als_sides import part_count
 from recengine.algorithms.alternating import Alternation
 from recengine.algorithms.base import Algorithm, Params, Searched, Trainer
 from recengine.data.dataset import Dataset
@@ -137,7 +138,8 @@ class AlsTrainer(Trainer):
 
 def als_memory(data: Dataset, params: AlsParams) -> int:
     rows = len(data.users) + 3 * len(data.items)
-    return 4 * rows * params.factors + 8 * data.event_count + 200 * params.factors**2
+    squares = 200 + 8 * part_count(data.event_count, len(data.users))  # each part sums two
+    return 4 * rows * params.factors + 8 * data.event_count + squares * params.factors**2
 
 
 ALS = Algorithm(

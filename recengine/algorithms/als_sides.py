@@ -78,7 +78,7 @@ class Side:
     def _parts(self) -> list[range]:
         """Runs of rows that take about equally long."""
         cost = self.offsets + _ROW_COST_IN_CELLS * np.arange(len(self.offsets))
-        count = int(np.clip(cost[-1] // _CELLS_A_PART, 1, _MOST_PARTS))
+        count = part_count(len(self.indices), len(self.vectors))
         bounds = np.unique(np.searchsorted(cost, np.linspace(0, cost[-1], count + 1)))
         return [range(start, stop) for start, stop in itertools.pairwise(bounds)]
 
@@ -114,6 +114,10 @@ class Side:
                 is_even = self.is_regularized_evenly
                 sums[1] += weights[0] * gram if is_even else _gram(block * weights[:, None] ** 0.5)
         return sums
+
+
+def part_count(cells: int, rows: int) -> int:
+    return min(max((cells + _ROW_COST_IN_CELLS * rows) // _CELLS_A_PART, 1), _MOST_PARTS)
 
 
 def _blocks(part: range) -> list[slice]:

@@ -14,7 +14,7 @@ from recengine.kernels.simd import LANES
 from recengine.kernels.subspace import pass_through_users
 from recengine.parallel.pool import Pool
 
-POWER_STEPS = 3  # with more, float32 loses the weaker directions of dense data
+_POWER_STEPS = 3  # with more, float32 loses the weaker directions of dense data
 _TYPICAL_LENGTH = 0.3
 
 
@@ -33,7 +33,7 @@ def _fill_strip(users: Side, items: Side, seed: int, columns: slice) -> None:
     strip, sums = (aligned_zeros(len(damping), LANES) for _ in range(2))
     noise = np.random.default_rng([seed, columns.start]).bytes(strip.size)
     strip[:] = np.frombuffer(noise, np.int8).reshape(strip.shape)
-    for _ in range(POWER_STEPS):
+    for _ in range(_POWER_STEPS):
         sums[:] = 0
         pass_through_users(users.offsets, users.indices, strip, sums)
         sums *= damping

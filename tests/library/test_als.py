@@ -180,6 +180,16 @@ def test_the_defaults_find_the_tastes_in_dense_and_in_sparse_data(shape, mode):
     assert np.mean(own) > 0.95
 
 
+def test_two_iterations_come_near_the_final_loss():
+    """From random vectors they stay 10% above it."""
+    counts = clustered(600, 400, 40, 8).histories.liked.to_matrix().toarray() > 0
+    early, final = (
+        objective(counts, model.params, *parts(model))
+        for model in (trained(counts, "constant", factors=40, iterations=n) for n in (2, 40))
+    )
+    assert early < 1.02 * final
+
+
 def test_a_model_records_its_defaults_and_a_search_starts_from_them():
     data = clustered(400, 600, 10, 8)
     params, space = train(data).params, Space.of(ALS, {}, data)
