@@ -62,14 +62,16 @@ class Dataset:
         rows = sp.csr_matrix(matrix, dtype=np.float32, copy=True)
         rows.sum_duplicates()
         rows.eliminate_zeros()
-        if not 0 <= rows.data.min(initial=0) <= rows.data.max(initial=0) < np.inf:
+        least, most = rows.data.min(initial=1), rows.data.max(initial=1)
+        if not 0 <= least <= most < np.inf:
             raise InvalidInputError(
                 "The matrix must hold finite counts that are not negative. "
                 "For ratings, use Dataset.from_frame with a 'rating' column."
             )
         user_count, item_count = rows.shape
+        counts = {} if least == most else {"values": rows.data}  # ones need no memory
         histories = Histories.from_sorted(
-            rows.indptr, item_count, Feedback(), items=rows.indices, values=rows.data
+            rows.indptr, item_count, Feedback(), items=rows.indices, **counts
         )
         return cls(Vocabulary.numbered(user_count), Vocabulary.numbered(item_count), histories)
 

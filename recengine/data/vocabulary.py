@@ -21,7 +21,7 @@ class Vocabulary:
 
     @classmethod
     def numbered(cls, size: int) -> Self:
-        return cls(pa.array(np.arange(size)))
+        return cls(pa.arange(0, size))
 
     def __len__(self) -> int:
         return len(self.ids)
