@@ -141,15 +141,11 @@ def remove(session: Session, event: Event) -> None:
 def list_of(session: Session, side: Side, id_: str, kind: Kind) -> list[dict[str, Any]]:
     """Oldest first, in Recombee's shape."""
     key = entities.require(session, side, id_)
-    # Given a join, PostgreSQL would read all the users to name a few.
-    ids = (
-        select(table.c.id)
-        .where(table.c.dataset == session.key, table.c.key == own)
-        .scalar_subquery()
-        for table, own in ((users, events.c.user_key), (items, events.c.item_key))
-    )
     rows = session.execute(
-        select(*ids, *events.c["time", "value", "session", "details"])
+        select(users.c.id, items.c.id, *events.c["time", "value", "session", "details"])
+        .select_from(events)
+        .join(users, (users.c.dataset == events.c.dataset) & (users.c.key == events.c.user_key))
+        .join(items, (items.c.dataset == events.c.dataset) & (items.c.key == events.c.item_key))
         .where(entities.events_of(session, side, [key]), events.c.kind == kind.value)
         .where(session.visible(events))
     )
