@@ -6,7 +6,7 @@ with their events. A dataset's rows are counted when asked for, so that grows wi
 
 from functools import partial
 
-from benchmarks.everything.results import CONSTANT, LINEAR
+from benchmarks.everything.results import CONSTANT, LINEAR, SORTING
 from benchmarks.everything.site import in_turn
 from tests.service.recombee_requests import batch, codes, entry
 
@@ -27,7 +27,7 @@ def reads(service, user, item):
     http("An item's views", lambda: get(f"/items/{item()}/detailviews/"), CONSTANT)
     http("100 users", partial(get, "/users/list/", count=100, returnProperties=True), CONSTANT)
     everyone = partial(service.download, f"/{shop.id}/users/list/", returnProperties=True)
-    http("All users", everyone, LINEAR)
+    http("All users", everyone, SORTING)
     by_filter = partial(get, "/users/list/", filter="'age' > 75")
     http("Users by filter, the first time", by_filter, LINEAR, once=True)
     http("Users by filter", by_filter, LINEAR)
