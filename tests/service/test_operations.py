@@ -7,8 +7,8 @@ import socket
 import sqlite3
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 
 import pytest
 from deployments import Deployment, eventually, free_port
@@ -16,9 +16,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from recombee_requests import entry, signed
 from shops import Shop, two_tastes
 
-from app.api import rates
+from app.api import health, rates
 from app.api.bodies import MAX_JSON_BYTES, MAX_NESTING
-from app.errors import TooManyError
+from app.api.stopping import STOPPING
+from app.errors import TooManyError, UnavailableError
 from app.infra.schema import migrate
 from app.infra.settings import Settings
 from app.services import datasets, jobs
@@ -193,6 +194,12 @@ def test_a_dependency_that_hangs_is_reported_and_asked_only_once(service, monkey
     eventually(lambda: readiness.check()["queue"])
 
 
+def test_a_process_that_is_asked_to_stop_is_not_ready(monkeypatch):
+    monkeypatch.setattr(STOPPING, "is_set", lambda: True)
+    with pytest.raises(UnavailableError, match="stopping"):
+        health.ready(None)
+
+
 class TestTwoProcessesWithLowLimits:
     @pytest.fixture(scope="class")
     @staticmethod
@@ -265,26 +272,20 @@ class TestTwoProcessesWithLowLimits:
         shop.upload(two_tastes())
         job = shop.submit("tuning", ENDLESS)
         eventually(lambda: shop.job(job)["status"] == "running")
-        may_finish = threading.Event()
-
-        def slow_body():
-            yield b'{"count":'
-            may_finish.wait()
-            yield b"3}"
-
-        with ThreadPoolExecutor() as threads:
-            waiting = threads.submit(shop.job, job, wait=600)
-            url = f"/{shop.id}/recomms/users/a0/items/"
-            asking = threads.submit(api.ok, "POST", url, content=slow_body())
-            try:
-                time.sleep(0.3)
-                small.processes[0].send_signal(signal.SIGTERM)
-                eventually(lambda: api.get("/ready", headers=ALONE).status_code == 503, 10)
-                assert waiting.result(10)["status"] == "running"
-                time.sleep(1.5)  # until it has stopped listening
-            finally:
-                may_finish.set()
-            recomm_id = asking.result()["recommId"]
+        waiting, asking = (HTTPConnection("127.0.0.1", small.port, timeout=60) for _ in range(2))
+        key, body = {"authorization": api.headers["authorization"]}, b'{"count":3}'
+        with closing(waiting), closing(asking):
+            for connection in (waiting, asking):  # so that a process has surely accepted it
+                connection.request("GET", "/health")
+                connection.getresponse().read()
+            waiting.request("GET", f"/v1/jobs/{job['id']}?wait=600", headers=key)
+            unfinished = key | {"content-length": len(body)}
+            asking.request("POST", f"/{shop.id}/recomms/users/a0/items/", body[:5], unfinished)
+            small.processes[0].send_signal(signal.SIGTERM)
+            assert json.load(waiting.getresponse())["status"] == "running"
+            time.sleep(1.5)  # usually past the drain; the answer is due either way
+            asking.send(body[5:])
+            recomm_id = json.load(asking.getresponse())["recommId"]
         assert small.processes[0].wait(60) == 0
         with closing(sqlite3.connect(small.folder / "data/recengine.db")) as database:
             assert (recomm_id,) in database.execute("SELECT id FROM impressions")
