@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit
+from numba import float32, int32
 
 from benchmarks.als_fits import ALPHA, REGULARIZATION, fit_recengine
 from benchmarks.als_rows import THREADS, chosen_rows
@@ -18,6 +18,7 @@ from recengine.algorithms.alternating import diagonalise
 from recengine.arrays import Array, aligned_zeros
 from recengine.data.pairs import Pairs
 from recengine.kernels.als import EXACT_UP_TO, FLOATS_AHEAD, solve_rows
+from recengine.kernels.compiling import kernel, reads
 from recengine.kernels.simd import LANES, address, load, prefetch, splat, total
 from recengine.parallel.pool import Pool, single_threaded_blas
 
@@ -26,7 +27,7 @@ TABLE_SHAPE = (1 << 22, 64)  # a gibibyte, which no cache holds
 SQUARE = 1536
 
 
-@njit(nogil=True)
+@kernel(reads(float32, 2), reads(int32))
 def read_rows(table: Array, rows: Array) -> float:
     """The kernel's reads, with its prefetching and next to no arithmetic."""
     width, floats, sums = table.shape[1], address(table), splat(0)
