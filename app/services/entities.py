@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, Literal, NoReturn, TypeVar
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import ColumnElement, Table, bindparam, delete, select, update
+from sqlalchemy import ColumnElement, Table, delete, select, update
 
 from app.errors import ConflictError, NotFoundError
 from app.infra import tables
@@ -86,11 +86,9 @@ def events_of(session: Session, side: Side, keys: Sequence[int]) -> ColumnElemen
     events = tables.events.c
     if side is USERS:
         return (events.dataset == session.key) & events.user_key.in_(keys)
-    numbers = list(range(next_key(session, USERS) // tables.USERS_A_BLOCK + 1))
-    blocks = bindparam(None, numbers, literal_execute=True)  # SQLite limits parameters to 32,766
-    return (
-        (events.dataset == session.key) & events.user_block.in_(blocks) & events.item_key.in_(keys)
-    )
+    blocks = next_key(session, USERS) // tables.USERS_A_BLOCK + 1
+    in_any_block = session.service.database.dialect.each_below(events.user_block, blocks)
+    return (events.dataset == session.key) & in_any_block & events.item_key.in_(keys)
 
 
 def refuse_unknown(side: Side, id_: str, advice: str = "") -> NoReturn:

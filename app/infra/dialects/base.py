@@ -85,6 +85,10 @@ class Dialect(ABC):
         """Tell it that one dataset may hold most rows, or it would scan them all to find a few."""
 
     @abstractmethod
+    def each_below(self, column: ColumnElement[int], count: int) -> ColumnElement[bool]:
+        """Every value from zero, worded so that an index's next column is sought under each."""
+
+    @abstractmethod
     def limit_waiting(self, connection: Connection) -> None:
         """Make statements fail early, on a connection that the event loop uses."""
 

@@ -16,7 +16,17 @@ import psycopg2
 import pyarrow as pa
 import pyarrow.csv
 from psycopg2 import errors
-from sqlalchemy import URL, Connection, Double, create_engine, event, func
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    any_,
+    create_engine,
+    event,
+    func,
+    select,
+)
 
 from app.infra.dialects.base import (
     ENGINE_OPTIONS,
@@ -136,6 +146,11 @@ class Postgres(Dialect):
         """With statistics on the column, a dataset that is newer than they are would seem empty."""
         for table in _LARGE_TABLES:
             connection.exec_driver_sql(f"ALTER TABLE {table} ALTER dataset SET STATISTICS 0")
+
+    def each_below(self, column: ColumnElement[int], count: int) -> ColumnElement[bool]:
+        """Shown a long list, the planner would rather read the dataset's whole index."""
+        numbers = select(func.generate_series(0, count - 1)).scalar_subquery()
+        return column == any_(func.array(numbers))
 
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("SET statement_timeout = 500")

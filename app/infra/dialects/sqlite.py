@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Double, create_engine, event, func
+from sqlalchemy import URL, ColumnElement, Connection, Double, bindparam, create_engine, event, func
 
 from app.infra.dialects.base import (
     ENGINE_OPTIONS,
@@ -138,6 +138,10 @@ class Sqlite(Dialect):
         connection.exec_driver_sql("DELETE FROM sqlite_stat1")
         connection.exec_driver_sql("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", _SQLITE_STATISTICS)
         connection.exec_driver_sql("ANALYZE sqlite_master")
+
+    def each_below(self, column: ColumnElement[int], count: int) -> ColumnElement[bool]:
+        """As literals, since SQLite limits parameters to 32,766."""
+        return column.in_(bindparam(None, list(range(count)), literal_execute=True))
 
     def limit_waiting(self, connection: Connection) -> None:
         connection.exec_driver_sql("PRAGMA busy_timeout = 100")
