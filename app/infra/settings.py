@@ -1,6 +1,8 @@
 """Settings, read from `RECENGINE_*` environment variables."""
 
+import os
 import secrets
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -11,9 +13,12 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from recengine.errors import InvalidInputError, describe_fields
 
+_PREFIX = "RECENGINE_"
+_LIKENESS = 0.85
+
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="RECENGINE_", env_ignore_empty=True, frozen=True)
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("recengine"))
     api_key: SecretStr | None = None
@@ -49,11 +54,25 @@ class Settings(BaseSettings):
 
     @classmethod
     def from_environment(cls) -> Self:
+        cls._refuse_misspellings()
         try:
             return cls()
         except ValidationError as error:
-            faults = [{**e, "loc": [f"RECENGINE_{e['loc'][0]}".upper()]} for e in error.errors()]
+            faults = [{**e, "loc": [f"{_PREFIX}{e['loc'][0]}".upper()]} for e in error.errors()]
             raise InvalidInputError(describe_fields(faults)) from None
+
+    @classmethod
+    def _refuse_misspellings(cls) -> None:
+        """Or a host would quietly run on a database of its own. Other unknown names pass, since
+        Kubernetes adds some for each service whose name starts as these do."""
+        known = [*map(str.upper, cls.model_fields), "NEW_DATABASE_URL"]
+        for variable in os.environ:
+            name = variable.upper().removeprefix(_PREFIX)
+            meant = name != variable.upper() and get_close_matches(name, known, 1, _LIKENESS)
+            if meant and name not in known:
+                raise InvalidInputError(
+                    f"There is no setting {variable}. Did you mean {_PREFIX}{meant[0]}?"
+                )
 
     def folder(self) -> Path:
         """The data folder, created for its owner alone if it is missing."""
