@@ -393,6 +393,8 @@ def test_a_detached_job_is_listed_and_cancelled(cli, shop):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_terminal_gets_a_bar_and_an_interrupt_cancels_the_job(cli, api, shop, stop):
+    # A shell's background job ignores SIGINT, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     shop.upload(two_tastes())
     screen, terminal = pty.openpty()
     words = "tune", "--dataset", shop.id, "--strategy", "random", "--seconds", 600, "--json"
